@@ -1,0 +1,108 @@
+"""The front end itself, and its users, groups and quotas."""
+
+import math
+import secrets
+import time
+
+from .. import quotas, render, rights, template
+from ..cloud import Cloud
+from ..errors import ACTION, BAD_REQUEST, Refused
+from ..model import Account
+from ..render import element, fields, id_list
+from ..rights import Right, fetch
+from .registry import read, write
+
+CALLER = -1
+
+
+@read("system.version")
+def version(cloud: Cloud, user: Account) -> str:
+    return cloud.version
+
+
+@read("system.config")
+def config(cloud: Cloud, user: Account) -> str:
+    in_vectors = [f"{key}/{name}" for key, names in rights.RESTRICTED_IN_VECTORS.items() for name in names]
+    settings = {
+        "API_LIST_ORDER": "DESC",
+        "DATASTORE_CAPACITY_CHECK": "yes",
+        "DB": {"BACKEND": "sqlite"},
+        "ONEGATE_ENDPOINT": cloud.onegate or [],
+        "VM_ENCRYPTED_ATTR": render.ENCRYPTED,
+        "VM_RESTRICTED_ATTR": in_vectors + rights.RESTRICTED_SINGLES,
+    }
+    return render.template(settings, "OPENNEBULA_CONFIGURATION")
+
+
+@read("zonepool.info")
+def zones(cloud: Cloud, user: Account) -> str:
+    endpoint = render.template({"ENDPOINT": "http://localhost:2633/RPC2"})
+    return element("ZONE_POOL", element("ZONE", fields(ID=0, NAME="OpenNebula", STATE=0), endpoint, "<SERVER_POOL/>"))
+
+
+def _user(cloud: Cloud, user: Account) -> str:
+    return "".join(
+        [
+            fields(ID=user.id, GID=user.gid),
+            id_list("GROUPS", [user.gid]),
+            fields(GNAME=cloud.groups[user.gid].name, NAME=user.name, PASSWORD="", AUTH_DRIVER="core", ENABLED=1),
+            render.template(user.template),
+        ]
+    )
+
+
+def _default_quotas(cloud: Cloud) -> str:
+    return element("DEFAULT_USER_QUOTAS", quotas.quotas_xml(cloud.default_quota))
+
+
+@read("user.info")
+def user_info(cloud: Cloud, user: Account, uid: int, decrypt: bool = False) -> str:
+    shown = fetch(cloud, user, cloud.users, user.id if uid == CALLER else uid, Right.READ)
+    return element("USER", _user(cloud, shown), quotas.quotas_xml(shown), _default_quotas(cloud))
+
+
+@read("userpool.info")
+def user_pool(cloud: Cloud, user: Account) -> str:
+    entries = [
+        element("USER", _user(cloud, one)) + element("QUOTAS", fields(ID=one.id), quotas.quotas_xml(one))
+        for one in cloud.users
+        if rights.may_use(cloud, user, cloud.users, one)
+    ]
+    return element("USER_POOL", *reversed(entries), _default_quotas(cloud))
+
+
+@read("group.info")
+def group_info(cloud: Cloud, user: Account, gid: int, decrypt: bool = False) -> str:
+    group = fetch(cloud, user, cloud.groups, user.gid if gid == CALLER else gid, Right.READ)
+    return element(
+        "GROUP",
+        fields(ID=group.id, NAME=group.name, TEMPLATE=""),
+        id_list("USERS", (one.id for one in cloud.users if one.gid == group.id)),
+        id_list("ADMINS", []),
+        quotas.quotas_xml(group),
+        element("DEFAULT_GROUP_QUOTAS", quotas.quotas_xml(Account(id=-1, name="default"))),
+    )
+
+
+@write("user.login")
+def login(cloud: Cloud, user: Account, name: str, token: str, seconds: int, gid: int = -1) -> str:
+    """A period of -1 never ends, and one of 0 revokes the token, or all tokens if none is named."""
+    uid = next((one.id for one in cloud.users if one.name == name), -1)
+    account = fetch(cloud, user, cloud.users, uid, Right.MANAGE)
+    if seconds < -1:
+        raise Refused("Wrong valid period for token", BAD_REQUEST)
+    if seconds == 0:
+        account.tokens = {other: expiry for other, expiry in account.tokens.items() if token and other != token}
+        return ""
+    token = token or secrets.token_hex(32)
+    account.tokens[token] = math.inf if seconds == -1 else time.time() + seconds
+    return token
+
+
+@write("user.quota")
+def set_quota(cloud: Cloud, user: Account, uid: int, text: str) -> int:
+    account = fetch(cloud, user, cloud.users, uid, Right.ADMIN)
+    if uid == 0:
+        raise Refused("Cannot set quotas for oneadmin user", ACTION)
+    quotas.set_limits(account, template.parse(text))
+    return uid

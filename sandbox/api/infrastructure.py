@@ -1,0 +1,78 @@
+"""What an administrator does to hosts, datastores and networks."""
+
+from .. import leases, template
+from ..cloud import Cloud
+from ..errors import ACTION, Refused
+from ..model import HOST_DISABLED, HOST_ERROR, HOST_MONITORED, HOST_OFFLINE, Account
+from ..rights import Right, fetch
+from .owned import updated
+from .registry import write
+
+
+@write("host.status")
+def host_status(cloud: Cloud, user: Account, host_id: int, status: int) -> int:
+    host = fetch(cloud, user, cloud.hosts, host_id, Right.ADMIN)
+    states = {0: HOST_MONITORED if host.reachable else HOST_ERROR, 1: HOST_DISABLED, 2: HOST_OFFLINE}
+    if status not in states:
+        raise Refused("Wrong status code")
+    host.state = states[status]
+    return host_id
+
+
+@write("host.update")
+def host_update(cloud: Cloud, user: Account, host_id: int, text: str, merge: int = 0) -> int:
+    host = fetch(cloud, user, cloud.hosts, host_id, Right.ADMIN)
+    host.template = updated(host.template, template.parse(text), merge)
+    return host_id
+
+
+@write("datastore.enable")
+def datastore_enable(cloud: Cloud, user: Account, datastore_id: int, enable: bool) -> int:
+    datastore = fetch(cloud, user, cloud.datastores, datastore_id, Right.MANAGE)
+    if datastore.kind != "system":
+        raise Refused("Only SYSTEM_DS can be disabled or enabled")
+    datastore.enabled = enable
+    return datastore_id
+
+
+def _address(text: str) -> int:
+    return leases.number(template.parse(text).vector("LEASES").get("IP", ""))
+
+
+@write("vn.hold")
+def hold(cloud: Cloud, user: Account, network_id: int, text: str) -> int:
+    network = fetch(cloud, user, cloud.networks, network_id, Right.MANAGE)
+    if not leases.is_free(network, address := _address(text)):
+        raise Refused("Error holding leases. Address is in use or is not part of the network.")
+    network.leases[address] = leases.HELD
+    return network_id
+
+
+@write("vn.release")
+def release(cloud: Cloud, user: Account, network_id: int, text: str) -> int:
+    leases.give_back(fetch(cloud, user, cloud.networks, network_id, Right.MANAGE), _address(text), leases.HELD)
+    return network_id
+
+
+@write("vn.reserve")
+def reserve(cloud: Cloud, user: Account, network_id: int, text: str) -> int:
+    parent = fetch(cloud, user, cloud.networks, network_id, Right.USE)
+    request = template.parse(text)
+    if parent.parent is not None:
+        raise Refused("Cannot reserve addresses from a reserved VNET", ACTION)
+    if (size := template.integer(request.text("SIZE"))) <= 0:
+        raise Refused("Reservation SIZE must be a greater than 0", ACTION)
+    name = cloud.networks.check_name(request.text("NAME"), unique_for=user.id)
+    return leases.reserve(cloud, parent, user, cloud.networks.next_id, name, size).id
+
+
+@write("vn.delete")
+def delete_network(cloud: Cloud, user: Account, network_id: int) -> int:
+    network = fetch(cloud, user, cloud.networks, network_id, Right.MANAGE)
+    if any(holder != leases.HELD for holder in network.leases.values()):
+        raise Refused("Cannot delete virtual network. Can not remove a virtual network with leases in use", ACTION)
+    if network.parent is not None:
+        for address in range(network.first, network.first + network.size):
+            leases.give_back(cloud.networks[network.parent], address, ("VNET", network_id))
+    cloud.networks.remove(network)
+    return network_id

@@ -1,0 +1,143 @@
+"""The sandbox as a test uses it."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Self
+
+from . import api, lifecycle, scheduler
+from .build import build
+from .clock import Clock
+from .cloud import Cloud
+from .faults import Call, Fault
+from .guest import Guest
+from .model import Record, Vm
+from .server import Server
+
+Path = str | os.PathLike[str]
+
+
+class Sandbox:
+    """A front end with the users `oneadmin` and `tenant`, served for the length of a `with` block.
+
+    `step` is the seconds that each VM state and scheduler round takes. `tls` is a certificate file and a key file.
+    Hooks run outside the lock and may use `call`. What one raises is raised again at the end of the block.
+    """
+
+    def __init__(
+        self,
+        cloud: Mapping[str, Any],
+        step: float = 0.01,
+        password: str = "sandbox-secret",
+        port: int = 0,
+        tls: tuple[Path, Path] | None = None,
+    ) -> None:
+        self.password = password
+        self.url = ""
+        self.calls: list[Call] = []
+        self.before: Callable[[Call], Fault | None] | None = None
+        self._port = port
+        self._tls = (os.fspath(tls[0]), os.fspath(tls[1])) if tls else None
+        self._clock = Clock(step)
+        self._cloud = Cloud(self._clock, password)
+        self._cloud.wake_scheduler = partial(scheduler.wake, self._cloud)
+        with self._clock.lock:
+            build(self._cloud, cloud)
+
+    def __enter__(self) -> Self:
+        self._server = Server(self._cloud, self._announce, self._port, self._tls)
+        self.url = self._server.url
+        self._clock.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.stop()
+        self._clock.stop()
+        if self._clock.errors:
+            raise self._clock.errors[0]
+
+    def _announce(self, call: Call) -> Fault | None:
+        self.calls.append(call)
+        before = self.before
+        fault = before(call) if before else None
+        if fault is not None and not isinstance(fault, Fault):
+            raise TypeError(f"The `before` hook must return a Fault or None, not {fault!r}.")
+        return fault
+
+    @property
+    def guest(self) -> Guest | None:
+        """Answers `vm.exec`. It returns None where the agent is not up."""
+        return self._cloud.guest
+
+    @guest.setter
+    def guest(self, hook: Guest | None) -> None:
+        self._cloud.guest = hook
+
+    @property
+    def on_running(self) -> Callable[[Vm], object] | None:
+        """Called when a VM first runs."""
+        return self._cloud.on_running
+
+    @on_running.setter
+    def on_running(self, hook: Callable[[Vm], object] | None) -> None:
+        self._cloud.on_running = hook
+
+    def call(self, method: str, *args: Any, user: str = "oneadmin") -> Any:
+        """Make a call in this process, unrecorded and free of faults. Returns the body, or raises `Refused`."""
+        return api.dispatch(self._cloud, f"{user}:{self.password}", method, args)
+
+    def vms(self) -> dict[int, Vm]:
+        """The VMs that are not DONE, by id. They are the sandbox's own objects, and go on changing."""
+        with self._clock.lock:
+            self._clock.catch_up()
+            return {vm.id: vm for vm in sorted(self._cloud.vms, key=lambda vm: vm.id) if vm.state != "DONE"}
+
+    def objects(self) -> dict[str, list[str]]:
+        """The names of what exists, in order of id."""
+        cloud = self._cloud
+        with self._clock.lock:
+            kinds: dict[str, Iterable[Record]] = {
+                "vms": self.vms().values(),
+                "vmgroups": cloud.vmgroups,
+                "vrouters": cloud.routers,
+                "templates": cloud.templates,
+                "documents": cloud.documents,
+                "images": cloud.images,
+                "networks": cloud.networks,
+            }
+            return {kind: [one.name for one in sorted(pool, key=lambda one: one.id)] for kind, pool in kinds.items()}
+
+    def settle(self) -> None:
+        """Run state changes, hooks and the scheduler, without waiting for the clock, until nothing more changes."""
+        self._clock.settle()
+
+    def fail_host(self, host_id: int) -> None:
+        """The host goes to ERROR, its running VMs to UNKNOWN, and nothing boots on it."""
+        with self._clock.lock:
+            lifecycle.set_reachable(self._cloud, self._cloud.hosts[host_id], False)
+
+    def recover_host(self, host_id: int) -> None:
+        """Undo `fail_host` and `break_boot`."""
+        with self._clock.lock:
+            self._cloud.broken_hosts.discard(host_id)
+            lifecycle.set_reachable(self._cloud, self._cloud.hosts[host_id], True)
+
+    def break_boot(self, host_id: int) -> None:
+        """VMs that boot on the host end in BOOT_FAILURE."""
+        with self._clock.lock:
+            self._cloud.broken_hosts.add(self._cloud.hosts[host_id].id)
+
+    def break_download(self, text: str) -> None:
+        """Imports whose path, or marketplace app's name, contains the text end in ERROR."""
+        with self._clock.lock:
+            self._cloud.broken_downloads.add(text)
+
+    def pause_scheduler(self) -> None:
+        """Pending VMs stay pending, with no message."""
+        with self._clock.lock:
+            self._cloud.scheduler_paused = True
+
+    def resume_scheduler(self) -> None:
+        with self._clock.lock:
+            self._cloud.scheduler_paused = False
+            self._cloud.wake_scheduler()

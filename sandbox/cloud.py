@@ -1,0 +1,59 @@
+"""The whole state of one front end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .clock import Clock
+from .model import Account, Datastore, Document, Host, Image, MarketApp, Network, Record, Router, Vm, VmGroup
+from .pool import Pool
+from .template import integers
+
+if TYPE_CHECKING:
+    from .guest import Guest
+
+
+class Cloud:
+    def __init__(self, clock: Clock, password: str) -> None:
+        self.clock = clock
+        self.password = password
+        self.version = "7.4.0"
+        self.onegate = "http://127.0.0.1:5030"  # Only ever shown; nothing listens or connects there.
+
+        self.users = Pool[Account]("USER", "user")
+        self.groups = Pool[Account]("GROUP", "group")
+        self.clusters = Pool[Record]("CLUSTER", "cluster")
+        self.hosts = Pool[Host]("HOST", "host")
+        self.datastores = Pool[Datastore]("DATASTORE", "datastore")
+        self.networks = Pool[Network]("VNET", "virtual network", "NET")
+        self.images = Pool[Image]("IMAGE", "image")
+        self.templates = Pool[Record]("VMTEMPLATE", "virtual machine template", "TEMPLATE")
+        self.marketapps = Pool[MarketApp]("MARKETPLACEAPP", "marketplaceapp")
+        self.security_groups = Pool[Record]("SECURITY_GROUP", "security group", "SECGROUP")
+        self.vms = Pool[Vm]("VM", "virtual machine")
+        self.vmgroups = Pool[VmGroup]("VM_GROUP", "vm group", "VMGROUP")
+        self.routers = Pool[Router]("VROUTER", "virtual router")
+        self.documents = Pool[Document]("DOCUMENT", "document")
+
+        # What ordinary users may do.
+        self.default_quota = Account(id=-1, name="default")
+        self.sees_hosts = False
+        self.creates_routers = True
+        self.withheld_clusters: set[int] = set()
+
+        # The scheduler's queue: VMs that are pending, or that wait to be moved.
+        self.waiting: dict[int, Vm] = {}
+        self.scheduler_paused = False
+        self.round_due = False
+        self.wake_scheduler: Callable[[], None] = lambda: None
+
+        # What a test has arranged.
+        self.broken_hosts: set[int] = set()
+        self.broken_downloads: set[str] = set()
+        self.guest: Guest | None = None
+        self.on_running: Callable[[Vm], object] | None = None
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(integers(self.version)[:2])

@@ -1,0 +1,285 @@
+"""The XML of each kind of object, cached on the object until it changes."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from typing import Any
+from xml.sax.saxutils import escape
+
+from . import facts, leases
+from .cloud import Cloud
+from .model import (
+    HOST_OFFLINE,
+    VM_STATES,
+    Datastore,
+    Document,
+    Host,
+    Image,
+    MarketApp,
+    Network,
+    NumaNode,
+    Record,
+    Router,
+    Stay,
+    Vm,
+    VmGroup,
+)
+from .pool import R
+from .template import Template, to_xml
+
+View = Callable[[Cloud, R], str]
+
+ENCRYPTED = ["CONTEXT/PASSWORD", "ONEAPP_ONEKS_CLUSTER_SPEC"]
+_ABRIDGED = {
+    "DISK": ["DISK_ID", "DATASTORE", "DATASTORE_ID", "IMAGE", "IMAGE_ID", "SIZE", "TYPE", "CLONE", "CLONE_TARGET"],
+    "NIC": ["IP", "MAC", "NETWORK", "NETWORK_ID", "NIC_ID", "SECURITY_GROUPS", "VROUTER_IP"],
+}
+_ABRIDGED_USER = ["LABELS", "ERROR", "SCHED_MESSAGE", "SCHED_RANK", "SCHED_REQUIREMENTS", "SCHED_DS_REQUIREMENTS"]
+
+
+def cached(view: View[R]) -> View[R]:
+    key = view.__name__
+
+    @wraps(view)
+    def lookup(cloud: Cloud, record: R) -> str:
+        if key not in record.rendered:
+            record.rendered[key] = view(cloud, record)
+        return record.rendered[key]
+
+    return lookup
+
+
+def element(tag: str, *children: str) -> str:
+    return f"<{tag}>{''.join(children)}</{tag}>"
+
+
+def fields(**values: object) -> str:
+    return "".join(
+        f"<{tag}>{escape(value) if isinstance(value, str) else value}</{tag}>" for tag, value in values.items()
+    )
+
+
+def id_list(tag: str, ids: Iterable[int]) -> str:
+    return element(tag, *(f"<ID>{one}</ID>" for one in sorted(ids)))
+
+
+def template(attributes: Mapping[str, Any], tag: str = "TEMPLATE") -> str:
+    return element(tag, to_xml(attributes))
+
+
+def _identity(cloud: Cloud, record: Record) -> str:
+    user, group = cloud.users[record.uid].name, cloud.groups[record.gid].name
+    return fields(ID=record.id, UID=record.uid, GID=record.gid, UNAME=user, GNAME=group, NAME=record.name)
+
+
+def _owned(cloud: Cloud, record: Record) -> str:
+    permissions = (
+        "<PERMISSIONS><OWNER_U>1</OWNER_U><OWNER_M>1</OWNER_M><OWNER_A>0</OWNER_A>"
+        f"<GROUP_U>{isinstance(record, Datastore):d}</GROUP_U><GROUP_M>0</GROUP_M><GROUP_A>0</GROUP_A>"
+        f"<OTHER_U>{record.public:d}</OTHER_U><OTHER_M>0</OTHER_M><OTHER_A>0</OTHER_A></PERMISSIONS>"
+    )
+    lock = record.lock
+    locked = element("LOCK", fields(LOCKED=lock.level, OWNER=lock.owner, TIME=lock.time, REQ_ID=-1)) if lock else ""
+    return _identity(cloud, record) + permissions + locked
+
+
+def _concealed(attributes: Template) -> Template:
+    """A copy in which a digest stands in for each value that the front end stores encrypted."""
+    copy = Template(attributes)
+    for path in ENCRYPTED:
+        vector, _, key = path.rpartition("/")
+        holder = dict(copy.vector(vector)) if vector else copy
+        if key in holder:
+            holder[key] = base64.b64encode(hashlib.sha256(str(holder[key]).encode()).digest()[:16]).decode()
+            if vector:
+                copy[vector] = holder
+    return copy
+
+
+def cluster(cloud: Cloud, record: Record) -> str:
+    return element(
+        "CLUSTER",
+        fields(ID=record.id, NAME=record.name),
+        id_list("HOSTS", (one.id for one in cloud.hosts if one.cluster is record)),
+        id_list("DATASTORES", (one.id for one in cloud.datastores if record.id in one.clusters)),
+        id_list("VNETS", (one.id for one in cloud.networks if record.id in one.clusters)),
+        template(record.template),
+    )
+
+
+def _numa_node(index: int, node: NumaNode, count: int) -> str:
+    distance = " ".join(map(str, sorted(range(count), key=lambda other: other != index)))
+    cores = [
+        {"CPUS": f"{core}:{holder}", "DEDICATED": "NO", "FREE": int(holder == -1), "ID": core}
+        for core, holder in node.cores.items()
+    ]
+    pages = {"PAGES": node.pages, "SIZE": node.PAGE_KB, "USAGE": node.used_pages}
+    memory = {"DISTANCE": distance, "TOTAL": node.memory_kb, "USAGE": node.used_kb}
+    return template({"CORE": cores, "HUGEPAGE": pages, "MEMORY": memory, "NODE_ID": index}, "NODE")
+
+
+@cached
+def host(cloud: Cloud, record: Host) -> str:
+    unreported = ("TOTALCPU", "TOTALMEMORY") if record.state == HOST_OFFLINE else ()
+    return element(
+        "HOST",
+        fields(ID=record.id, NAME=record.name, STATE=record.state, PREV_STATE=record.state, IM_MAD="kvm", VM_MAD="kvm"),
+        fields(CLUSTER_ID=record.cluster.id, CLUSTER=record.cluster.name),
+        element(
+            "HOST_SHARE",
+            fields(**facts.host_share(record)),
+            template(facts.host_disks(record), "DATASTORES"),
+            template({"PCI": record.pci}, "PCI_DEVICES"),
+            element("NUMA_NODES", *(_numa_node(*entry, len(record.numa)) for entry in enumerate(record.numa))),
+        ),
+        id_list("VMS", record.vms),
+        template({key: value for key, value in record.template.items() if key not in unreported}),
+        "<MONITORING/>",
+    )
+
+
+@cached
+def datastore(cloud: Cloud, record: Datastore) -> str:
+    return element(
+        "DATASTORE",
+        _owned(cloud, record),
+        fields(DS_MAD=record.template.text("DS_MAD", "-"), TM_MAD=record.driver),
+        fields(BASE_PATH=f"/var/lib/one/datastores/{record.id}", TYPE=["image", "system", "file"].index(record.kind)),
+        fields(DISK_TYPE=0, STATE=int(not record.enabled)),
+        id_list("CLUSTERS", record.clusters),
+        fields(TOTAL_MB=record.free + record.used, FREE_MB=record.free, USED_MB=record.used),
+        id_list("IMAGES", record.images),
+        template(record.template),
+    )
+
+
+def network(cloud: Cloud, record: Network, shown_leases: Iterable[int] | None = None) -> str:
+    """Pools abridge the address range; `vn.info` passes the leases that its caller may see."""
+    first, last = record.first, record.first + record.size - 1
+    span = fields(ALLOCATED=leases.allocated(record)) if shown_leases is None and record.leases else ""
+    span += fields(AR_ID=0, IP=leases.ip(first), MAC=leases.mac(first), NEXT_INDEX=record.next_index)
+    span += fields(SHARED="NO", SIZE=record.size, TYPE="IP4")
+    if shown_leases is not None and record.size:
+        span += fields(MAC_END=leases.mac(last), IP_END=leases.ip(last), USED_LEASES=len(record.leases))
+        listed = [{"IP": leases.ip(one), "MAC": leases.mac(one), **dict([record.leases[one]])} for one in shown_leases]
+        span += template({"LEASE": listed}, "LEASES")
+    return element(
+        "VNET",
+        _owned(cloud, record),
+        id_list("CLUSTERS", record.clusters),
+        fields(BRIDGE="br0", BRIDGE_TYPE="linux", STATE=1, PREV_STATE=1),
+        fields(PARENT_NETWORK_ID="" if record.parent is None else record.parent, VN_MAD="bridge", PHYDEV=""),
+        fields(VLAN_ID="", OUTER_VLAN_ID="", VLAN_ID_AUTOMATIC=0, OUTER_VLAN_ID_AUTOMATIC=0),
+        fields(USED_LEASES=len(record.leases)),
+        id_list("VROUTERS", {holder for kind, holder in record.leases.values() if kind == "VROUTER"}),
+        id_list("UPDATED_VMS", {holder for kind, holder in record.leases.values() if kind == "VM" and holder >= 0}),
+        fields(OUTDATED_VMS="", UPDATING_VMS="", ERROR_VMS=""),
+        template(record.template),
+        element("AR_POOL", element("AR", span) if record.size else ""),
+    )
+
+
+@cached
+def image(cloud: Cloud, record: Image) -> str:
+    return element(
+        "IMAGE",
+        _owned(cloud, record),
+        fields(TYPE=0, DISK_TYPE=0, PERSISTENT=int(record.persistent), REGTIME=record.created, MODTIME=record.created),
+        fields(SOURCE=f"/var/lib/one/datastores/image-{record.id}", PATH=record.path, FORMAT="qcow2", FS=""),
+        fields(SIZE=record.size, STATE=record.shown_state, PREV_STATE=record.shown_state, RUNNING_VMS=len(record.vms)),
+        fields(CLONING_OPS=0, CLONING_ID=-1, TARGET_SNAPSHOT=-1),
+        fields(DATASTORE_ID=record.datastore.id, DATASTORE=record.datastore.name),
+        id_list("VMS", record.vms),
+        fields(CLONES="", APP_CLONES=""),
+        template(record.template),
+    )
+
+
+def vm_template_decrypted(cloud: Cloud, record: Record) -> str:
+    return element("VMTEMPLATE", _owned(cloud, record), fields(REGTIME=record.created), template(record.template))
+
+
+@cached
+def vm_template(cloud: Cloud, record: Record) -> str:
+    body = template(_concealed(record.template))
+    return element("VMTEMPLATE", _owned(cloud, record), fields(REGTIME=record.created), body)
+
+
+def marketapp(cloud: Cloud, record: MarketApp) -> str:
+    return element(
+        "MARKETPLACEAPP",
+        _owned(cloud, record),
+        fields(REGTIME=record.created, ZONE_ID=0, ORIGIN_ID=-1, SOURCE=record.source, MD5="", SIZE=record.size),
+        fields(DESCRIPTION="", VERSION="1.0", FORMAT="qcow2", APPTEMPLATE64=""),
+        fields(MARKETPLACE_ID=0, MARKETPLACE="OpenNebula Public", STATE=1, TYPE=1),
+        template(record.template),
+    )
+
+
+def security_group(cloud: Cloud, record: Record) -> str:
+    return element("SECURITY_GROUP", _owned(cloud, record), template(record.template))
+
+
+def document(cloud: Cloud, record: Document) -> str:
+    return element("DOCUMENT", _owned(cloud, record), fields(TYPE=record.type), template(record.template))
+
+
+def router(cloud: Cloud, record: Router) -> str:
+    return element("VROUTER", _owned(cloud, record), id_list("VMS", record.vms), template(record.template))
+
+
+def vmgroup(cloud: Cloud, record: VmGroup) -> str:
+    roles = [
+        {**role.attributes, "VMS": ",".join(map(str, sorted(role.vms)))} if role.vms else role.attributes
+        for role in record.roles.values()
+    ]
+    return element("VM_GROUP", _owned(cloud, record), template({"ROLE": roles}, "ROLES"), template(record.template))
+
+
+def _history(record: Vm, sequence: int, stay: Stay) -> str:
+    return element(
+        "HISTORY",
+        fields(OID=record.id, SEQ=sequence, HOSTNAME=stay.host.name, HID=stay.host.id, CID=stay.host.cluster.id),
+        fields(STIME=stay.start, ETIME=stay.end, VM_MAD="kvm", TM_MAD=stay.datastore.driver, DS_ID=stay.datastore.id),
+        fields(ACTION=0),
+    )
+
+
+def _vm(record: Vm, head: str, system: Mapping[str, Any], user: Mapping[str, Any], all_history: bool) -> str:
+    state, lcm_state = VM_STATES[record.state]
+    stays = list(enumerate(record.history))[0 if all_history else -1 :]
+    return element(
+        "VM",
+        head,
+        fields(LAST_POLL=0, STATE=state, LCM_STATE=lcm_state, PREV_STATE=state, PREV_LCM_STATE=lcm_state),
+        fields(RESCHED=int(record.resched), STIME=record.created, ETIME=record.ended),
+        fields(DEPLOY_ID=f"one-{record.id}" if record.has_run else "", MONITORING=""),
+        template(system),
+        template(user, "USER_TEMPLATE"),
+        element("HISTORY_RECORDS", *(_history(record, *entry) for entry in stays)),
+    )
+
+
+def vm_decrypted(cloud: Cloud, record: Vm) -> str:
+    return _vm(record, _owned(cloud, record), record.template, record.user_template, True)
+
+
+@cached
+def vm(cloud: Cloud, record: Vm) -> str:
+    return _vm(record, _owned(cloud, record), _concealed(record.template), _concealed(record.user_template), True)
+
+
+@cached
+def vm_in_pool(cloud: Cloud, record: Vm) -> str:
+    """Whole, except that a pool has only the last history record."""
+    return _vm(record, _owned(cloud, record), _concealed(record.template), _concealed(record.user_template), False)
+
+
+@cached
+def vm_abridged(cloud: Cloud, record: Vm) -> str:
+    system: dict[str, Any] = {key: record.template.text(key) for key in ("CPU", "MEMORY", "VCPU")}
+    for name, keys in _ABRIDGED.items():
+        system[name] = [{key: whole[key] for key in keys if key in whole} for whole in record.template.vectors(name)]
+    user = {key: record.user_template[key] for key in _ABRIDGED_USER if key in record.user_template}
+    return _vm(record, _identity(cloud, record), system, user, False)

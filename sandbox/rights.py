@@ -1,0 +1,107 @@
+"""Who may do what: sessions, ownership, the default VDC, locks and restricted attributes."""
+
+import time
+from enum import IntEnum
+
+from .cloud import Cloud
+from .errors import AUTHENTICATION, AUTHORIZATION, Refused
+from .model import Account, Datastore, Host, Network, Record
+from .pool import Pool, R
+from .template import Template
+
+_BANDWIDTH = [f"{way}_{limit}" for way in ("INBOUND", "OUTBOUND") for limit in ("AVG_BW", "PEAK_BW", "PEAK_KB")]
+_THROTTLES = [
+    f"{way}_{unit}_SEC{form}"
+    for way in ("TOTAL", "READ", "WRITE")
+    for unit in ("BYTES", "IOPS")
+    for form in ("", "_MAX", "_MAX_LENGTH")
+]
+_LINK = ["MAC", "VLAN_ID", "BRIDGE"]
+_FILTERS = ["FILTER", "FILTER_IP_SPOOFING", "FILTER_MAC_SPOOFING"]
+RESTRICTED_IN_VECTORS = {
+    "CONTEXT": ["FILES"],
+    "DISK": [*_THROTTLES, "SIZE_IOPS_SEC", "OPENNEBULA_MANAGED", "ORIGINAL_SIZE", "SIZE_PREV"],
+    "NIC": [*_LINK, *_FILTERS, *_BANDWIDTH, "OPENNEBULA_MANAGED", "EXTERNAL", "VLAN_TAGGED_ID"],
+    "NIC_ALIAS": [*_LINK, *_BANDWIDTH, "OPENNEBULA_MANAGED"],
+    "NIC_DEFAULT": [*_LINK, "FILTER", "EXTERNAL"],
+    "RAW": ["DATA"],
+    "TOPOLOGY": ["PIN_POLICY", "HUGEPAGE_SIZE"],
+    "USER_INPUTS": ["CPU", "MEMORY", "VCPU"],
+}
+# PCI is listed as a single attribute, so the vector that asks for a device is not restricted.
+RESTRICTED_SINGLES = ["DEPLOY_ID", "CPU_COST", "MEMORY_COST", "DISK_COST", "PCI", "EMULATOR", "USER_PRIORITY"]
+
+
+class Right(IntEnum):
+    """The values are also the levels of a lock, which stops its own level and those above."""
+
+    READ = 0
+    USE = 1
+    MANAGE = 2
+    ADMIN = 3
+
+
+def authenticate(cloud: Cloud, session: str) -> Account:
+    name, _, secret = session.partition(":")
+    for user in cloud.users:
+        if user.name == name and (secret == cloud.password or user.tokens.get(secret, 0) > time.time()):
+            return user
+    raise Refused("User couldn't be authenticated, aborting call.", AUTHENTICATION)
+
+
+def denied(user: Account, reason: str) -> Refused:
+    return Refused(f"User [{user.id}] : {reason}", AUTHORIZATION)
+
+
+def may_deploy_to(cloud: Cloud, user: Account, host: Host) -> bool:
+    return user.is_admin or host.cluster.id not in cloud.withheld_clusters
+
+
+def may_use(cloud: Cloud, user: Account, pool: Pool[R], record: Record) -> bool:
+    if user.is_admin or record.public or record.uid == user.id:
+        return True
+    if pool.tag in ("HOST", "CLUSTER"):
+        return cloud.sees_hosts
+    if pool.tag == "GROUP":
+        return record.id == user.gid
+    # The default VDC grants the datastores and networks of its clusters, but not reservations.
+    if isinstance(record, Datastore) or (isinstance(record, Network) and record.parent is None):
+        return not cloud.withheld_clusters.issuperset(record.clusters)
+    return False
+
+
+def fetch(cloud: Cloud, user: Account, pool: Pool[R], object_id: int, right: Right, past_lock: bool = False) -> R:
+    """The object, if the user has that right to it. One that is fetched to be changed loses its cached XML."""
+    record = pool[object_id]
+    if right <= Right.USE:
+        allowed = may_use(cloud, user, pool, record)
+    else:
+        allowed = user.is_admin or (right == Right.MANAGE and record.uid == user.id)
+        record.touch()
+    locked = record.lock is not None and record.lock.level <= right and not past_lock
+    if locked and user.is_admin:
+        raise denied(user, f"{pool.acl_name} is locked. [{object_id}].")
+    if locked or not allowed:
+        raise denied(user, f"Not authorized to perform {max(right, Right.USE).name} {pool.acl_name} [{object_id}].")
+    return record
+
+
+def check_restricted(user: Account, template: Template, base: Template | None = None) -> None:
+    """Refuse an ordinary user's template that sets a restricted attribute, or changes one that `base` has."""
+    if user.is_admin:
+        return
+    given, kept = _restricted(template), _restricted(base or Template())
+    for key, name in sorted(given.keys() | kept.keys()):
+        if key in template and given.get((key, name)) != kept.get((key, name)):
+            if base is None:
+                raise denied(user, f"VM Template includes a restricted attribute {name}.")
+            raise denied(user, f"User Template includes a restricted attribute {key}")
+
+
+def _restricted(template: Template) -> dict[tuple[str, str], list[str]]:
+    found = {(key, key): template.texts(key) for key in RESTRICTED_SINGLES if template.texts(key)}
+    for key, restricted in RESTRICTED_IN_VECTORS.items():
+        for vector in template.vectors(key):
+            for name in vector.keys() & restricted:
+                found.setdefault((key, name), []).append(vector[name])
+    return found
