@@ -1,0 +1,95 @@
+"""Calls OpenNebula through pyone. Retries and the meaning of its error codes live here and nowhere else."""
+
+from __future__ import annotations
+
+import random
+import time
+import xml.etree.ElementTree as ET
+import xmlrpc.client
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..errors import AccessError, MissingLibrary, NoSuchObject, NotAuthorized, Refused, UncertainWrite, WrongState
+from .connection import Connection
+from .template import NOT_XML, render
+from .transport import HAS_REQUESTS, Body, Interrupted, NotDelivered, Transport, Unreached
+
+try:
+    import pyone
+    from pyone.server_xrpc import OneServerXRPC
+except ImportError:
+    HAS_PYONE = False
+else:
+    HAS_PYONE = HAS_REQUESTS
+
+_ATTEMPTS = 7
+_FIRST_PAUSE = 0.1
+
+
+class Client:
+    """For one thread at a time."""
+
+    def __init__(self, connection: Connection) -> None:
+        if not HAS_PYONE:
+            raise MissingLibrary("pyone")
+        if NOT_XML.search(connection.username + connection.password):
+            raise AccessError("The user name or the password holds a control character.")
+        self.connection = connection
+        self.before_write: Callable[[], None] | None = None
+        self._has_answered = False
+        self._transport = Transport(connection)
+        self._server = OneServerXRPC(connection.url, f"{connection.username}:{connection.password}")
+        # pyone takes no transport, and its own has no deadline, size limit or private authority.
+        xmlrpc.client.ServerProxy.__init__(self._server, connection.url, transport=self._transport)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def text(self, method: str, *arguments: Any) -> str:
+        return str(self._call(method, arguments, is_repeatable=True))
+
+    def read(self, method: str, *arguments: Any) -> ET.Element:
+        try:
+            return ET.fromstring(self.text(method, *arguments))
+        except ET.ParseError as error:
+            raise AccessError(f"OpenNebula's reply to {method} is not well-formed XML ({error}).") from None
+
+    def write(self, method: str, *arguments: Any) -> Any:
+        """A mapping among the arguments is sent as a template. Never repeated unless it certainly did not arrive."""
+        if self.before_write:
+            self.before_write()
+        rendered = tuple(render(item) if isinstance(item, Mapping) else item for item in arguments)
+        return self._call(method, rendered, is_repeatable=False)
+
+    def _call(self, method: str, arguments: tuple[Any, ...], is_repeatable: bool) -> Any:
+        deadline = self._transport.deadline = time.monotonic() + self.connection.timeout
+        attempt = 0
+        while True:
+            try:
+                return self._attempt(method, arguments)
+            except (Interrupted, NotDelivered) as error:
+                if isinstance(error, Interrupted) and not is_repeatable:
+                    raise UncertainWrite(f"{method} may or may not have been carried out. {error}") from None
+                attempt += 1
+                pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.25, 0.75)
+                # A front end that has never answered is far likelier a wrong address than a restart.
+                is_wrong_address = not self._has_answered and isinstance(error, Unreached)
+                if is_wrong_address or attempt == _ATTEMPTS or time.monotonic() + 2 * pause > deadline:
+                    raise
+                time.sleep(pause)
+
+    def _attempt(self, method: str, arguments: tuple[Any, ...]) -> Any:
+        try:
+            reply = getattr(self._server, method)(*arguments)
+        except pyone.OneAuthenticationException:
+            user, address = self.connection.username, self.connection.address
+            raise AccessError(f"OpenNebula at {address} did not accept the password of user {user}.") from None
+        except pyone.OneException as error:
+            kinds = {
+                pyone.OneAuthorizationException: NotAuthorized,
+                pyone.OneNoExistsException: NoSuchObject,
+                pyone.OneActionException: WrongState,
+            }
+            raise kinds.get(type(error), Refused)(str(error).strip()) from None
+        self._has_answered = True
+        return reply.text if isinstance(reply, Body) else reply

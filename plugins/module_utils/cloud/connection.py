@@ -1,0 +1,75 @@
+"""Where the front end is and who calls it, from options, the environment and the auth file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..errors import AccessError
+
+
+@dataclass(frozen=True)
+class Connection:
+    url: str = field(repr=False)
+    username: str
+    password: str = field(repr=False)
+    validate_certs: bool = True
+    ca_path: str | None = None
+    timeout: float = 30
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Connection:
+        url = options.get("api_url") or os.environ.get("ONE_URL") or os.environ.get("ONE_XMLRPC")
+        if not url:
+            raise AccessError("No OpenNebula front end is given: set ONE_URL, or the option api_url.")
+        username = options.get("api_username") or os.environ.get("ONE_USERNAME")
+        password = options.get("api_password") or os.environ.get("ONE_PASSWORD")
+        if not (username and password):
+            stored_user, stored_password = _read_auth_file()
+            if username and username != stored_user:
+                raise AccessError(f"No password is given for user {username}: set ONE_PASSWORD, or api_password.")
+            username, password = stored_user, password or stored_password
+        ca_path = options.get("ca_path") or None
+        if ca_path and not os.path.exists(ca_path):
+            raise AccessError(f"The certificate authority's file {ca_path} does not exist.")
+        timeout = options.get("api_timeout", cls.timeout)
+        if timeout <= 0:
+            raise AccessError(f"api_timeout must be more than 0 seconds, not {timeout:g}.")
+        return cls(_endpoint(url), username, password, options.get("validate_certs", True), ca_path, timeout)
+
+    @property
+    def address(self) -> str:
+        """The URL without the parts that may hold a secret."""
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _endpoint(url: str) -> str:
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise AccessError("The front end's URL must look like https://one.example.org:2633/RPC2.")
+    return parts._replace(path=parts.path if parts.path.strip("/") else "/RPC2").geturl()
+
+
+def _read_auth_file() -> tuple[str, str]:
+    path = Path(os.path.expanduser(os.environ.get("ONE_AUTH") or "~/.one/one_auth"))
+    # People put the credentials themselves into ONE_AUTH, and those must not be echoed.
+    shown = "that ONE_AUTH names" if ":" in str(path) else str(path)
+    try:
+        line = path.read_text(encoding="utf-8-sig").strip().partition("\n")[0]
+    except (OSError, UnicodeError):
+        raise AccessError(
+            f"No credentials are given: set ONE_USERNAME and ONE_PASSWORD, or make the file {shown} readable."
+        ) from None
+    username, colon, password = line.partition(":")
+    if not (username and colon and password):
+        raise AccessError(f"The file {shown} must hold one line, user:password.")
+    return username, password

@@ -1,0 +1,53 @@
+"""What the objects of every pool have in common."""
+
+from __future__ import annotations
+
+import xml.etree.ElementTree as ET
+from dataclasses import dataclass
+from typing import Any
+
+from .tags import Tag
+
+
+def number(element: ET.Element, path: str, default: int = 0) -> int:
+    try:
+        return int(float(element.findtext(path) or ""))
+    except (ValueError, OverflowError):
+        return default
+
+
+def text(element: ET.Element, path: str) -> str:
+    return element.findtext(path) or ""
+
+
+def ids(element: ET.Element, path: str) -> frozenset[int]:
+    return frozenset(int(child.text or 0) for child in element.iterfind(f"{path}/ID"))
+
+
+@dataclass(frozen=True, eq=False)
+class Named:
+    id: int
+    name: str  # Empty where the user may not read it.
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})" if self.name else str(self.id)
+
+
+@dataclass(frozen=True, eq=False)
+class Owned(Named):
+    uid: int
+    owner_name: str
+    tag: Tag | None
+
+
+def named_fields(element: ET.Element) -> dict[str, Any]:
+    return {"id": number(element, "ID"), "name": text(element, "NAME")}
+
+
+def owned_fields(element: ET.Element, template: str = "TEMPLATE") -> dict[str, Any]:
+    return {
+        **named_fields(element),
+        "uid": number(element, "UID"),
+        "owner_name": text(element, "UNAME"),
+        "tag": Tag.read(element.find(template)),
+    }

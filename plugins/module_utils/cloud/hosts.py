@@ -1,0 +1,169 @@
+"""Clusters and hosts, with the capacity and the attributes that OpenNebula's scheduler sees."""
+
+from __future__ import annotations
+
+import copy
+import re
+import xml.etree.ElementTree as ET
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from .fields import Named, ids, named_fields, number, text
+
+MONITORED = 2
+_STATES = {3: "failed", 4: "disabled", 5: "failed", 7: "disabled", 8: "offline"}
+_PLAIN_PATH = re.compile(r"[A-Za-z_][A-Za-z0-9_]*(?:/[A-Za-z_][A-Za-z0-9_]*)*")
+# Where the scheduler looks for a name, in the order in which those places occur in a host's XML.
+_SEARCHED = (
+    "",
+    "HOST_SHARE/",
+    "HOST_SHARE/DATASTORES/",
+    "TEMPLATE/",
+    "MONITORING/CAPACITY/",
+    "MONITORING/SYSTEM/",
+    "CLUSTER_TEMPLATE/",
+)
+_MONITORED_NAME = re.compile(r"\b(?:(?:FREE|USED)_(?:CPU|MEMORY)|NETRX|NETTX|MONITORING)|POWER")
+
+Monitoring = Callable[[], Mapping[int, ET.Element]]
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster(Named):
+    host_ids: frozenset[int] | None = None  # None where the user may not read the cluster.
+    template: ET.Element | None = field(default=None, repr=False)
+
+    @classmethod
+    def read(cls, element: ET.Element) -> Cluster:
+        return cls(**named_fields(element), host_ids=ids(element, "HOSTS"), template=element.find("TEMPLATE"))
+
+
+@dataclass(frozen=True)
+class PciDevice:
+    codes: tuple[str, str, str]
+    vm_id: int  # -1 while it is free.
+
+
+@dataclass(frozen=True)
+class NumaCell:
+    free_cores: int
+    threads_per_core: int
+    free_memory: int
+    free_pages: Mapping[int, int]  # By the size of a page, in MB.
+
+    @classmethod
+    def read(cls, node: ET.Element) -> NumaCell:
+        cores = [[thread.partition(":")[2] for thread in text(core, "CPUS").split(",")] for core in node.findall("CORE")]
+        return cls(
+            free_cores=sum(all(user == "-1" for user in users) for users in cores),
+            threads_per_core=min(map(len, cores), default=1),
+            free_memory=(number(node, "MEMORY/TOTAL") - number(node, "MEMORY/USAGE")) // 1024,
+            free_pages={
+                number(page, "SIZE") // 1024: number(page, "PAGES") - number(page, "USAGE")
+                for page in node.findall("HUGEPAGE")
+            },
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Host(Named):
+    cluster_id: int
+    state: int
+    total_cpu: int  # Hundredths of a CPU, after what is reserved.
+    free_cpu: int
+    total_memory: int
+    free_memory: int
+    free_disk: int
+    free_disk_by_datastore: Mapping[int, int]
+    pci: tuple[PciDevice, ...]
+    cells: tuple[NumaCell, ...]
+    element: ET.Element = field(repr=False)
+    monitoring: Monitoring = field(repr=False)
+    _found: dict[str, list[str]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def read(cls, element: ET.Element, clusters: Mapping[int, Cluster], monitoring: Monitoring) -> Host:
+        share = _child(element, "HOST_SHARE")
+        storage = _child(share, "DATASTORES")
+        cluster_id = number(element, "CLUSTER_ID")
+        if (cluster := clusters.get(cluster_id)) and cluster.template is not None:
+            ET.SubElement(element, "CLUSTER_TEMPLATE").extend(cluster.template)
+        return cls(
+            **named_fields(element),
+            cluster_id=cluster_id,
+            state=number(element, "STATE"),
+            total_cpu=number(share, "MAX_CPU"),
+            free_cpu=number(share, "MAX_CPU") - number(share, "CPU_USAGE"),
+            total_memory=number(share, "MAX_MEM") // 1024,
+            free_memory=(number(share, "MAX_MEM") - number(share, "MEM_USAGE")) // 1024,
+            free_disk=number(storage, "FREE_DISK"),
+            free_disk_by_datastore={number(item, "ID"): number(item, "FREE_MB") for item in storage.findall("DS")},
+            pci=tuple(
+                PciDevice(
+                    (_code(device, "VENDOR"), _code(device, "DEVICE"), _code(device, "CLASS")),
+                    number(device, "VMID", -1),
+                )
+                for device in _child(share, "PCI_DEVICES")
+            ),
+            cells=tuple(NumaCell.read(node) for node in _child(share, "NUMA_NODES")),
+            element=element,
+            monitoring=monitoring,
+        )
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the scheduler passes this host over, in a word or two."""
+        return None if self.state == MONITORED else _STATES.get(self.state, "not monitored yet")
+
+    @property
+    def is_reachable(self) -> bool:
+        return self.trouble in (None, "disabled")
+
+    def attribute(self, name: str) -> str:
+        return next(iter(self.values(name)), "")
+
+    def values(self, name: str) -> list[str]:
+        """Everything that a name in an expression finds, first things first. A name in quotes may be an XPath."""
+        if name not in self._found:
+            self._found[name] = self._search(name)
+        return self._found[name]
+
+    def _search(self, name: str) -> list[str]:
+        if _MONITORED_NAME.search(name):
+            self._attach_monitoring()
+        if not _PLAIN_PATH.fullmatch(name):
+            return self._xpath(name)
+        found = []
+        for place in _SEARCHED:
+            parent: ET.Element | None = self.element
+            for step in place.split("/")[:-1]:  # Step by step, ElementTree stays in its C fast path.
+                parent = None if parent is None else parent.find(step)
+            if parent is not None:
+                found += ["".join(item.itertext()) for item in parent.findall(name)]
+        return found
+
+    def _attach_monitoring(self) -> None:
+        """The pool leaves out the latest readings, such as FREE_CPU, so they cost a call of their own."""
+        readings = _child(self.element, "MONITORING")
+        if not len(readings) and (latest := self.monitoring().get(self.id)) is not None:
+            readings.extend(copy.deepcopy(latest))
+
+    def _xpath(self, name: str) -> list[str]:
+        from lxml import etree  # Installed with pyone, and needed for this rare form alone.
+
+        query = name if name.startswith("/") else "|".join(f"/HOST/{place}{name}" for place in _SEARCHED)
+        try:
+            found = etree.fromstring(ET.tostring(self.element)).xpath(query)
+        except (etree.XPathError, ValueError):
+            return []
+        nodes = found if isinstance(found, list) else []
+        return ["".join(node.itertext()) for node in nodes if etree.iselement(node)]
+
+
+def _child(element: ET.Element, tag: str) -> ET.Element:
+    child = element.find(tag)
+    return ET.SubElement(element, tag) if child is None else child
+
+
+def _code(device: ET.Element, tag: str) -> str:
+    return text(device, tag).lower().removeprefix("0x").zfill(4)

@@ -1,0 +1,185 @@
+"""The cloud at one moment. Each pool is read at most once, and only if something asks for it."""
+
+from __future__ import annotations
+
+import re
+import xml.etree.ElementTree as ET
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from ..errors import AccessError, NoSuchObject, NotAuthorized
+from .accounts import Quota, User, read_quotas
+from .client import Client
+from .fields import Named, Owned, named_fields, number, owned_fields, text
+from .hosts import Cluster, Host
+from .networks import Network, Router
+from .storage import Datastore, Image, MarketApp, Template
+from .tags import DOCUMENT_TYPE
+from .vms import Vm, VmGroup
+
+Item = TypeVar("Item", bound=Named)
+
+EVERYTHING = (-2, -1, -1)  # Whatever the user may see, from the first id to the last.
+_NOT_DONE = -1
+_CALLER = -1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What matters here of the front end's configuration."""
+
+    zone_id: int
+    onegate_endpoint: str
+    restricted: frozenset[str]
+
+
+class Snapshot:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._vms: dict[int, list[Vm]] = {}
+        self._users: dict[int, User | None] = {}
+        self._group_quotas: dict[int, tuple[Quota, ...] | None] = {}
+        self._hidden: dict[tuple[str, int], bool] = {}
+        self._leases: dict[int, frozenset[str]] = {}
+
+    def _pool(self, method: str, read: Callable[[ET.Element], Item], *arguments: int) -> dict[int, Item]:
+        items = (read(element) for element in self.client.read(method, *arguments) if element.find("NAME") is not None)
+        return {item.id: item for item in sorted(items, key=lambda item: item.id)}
+
+    @cached_property
+    def version(self) -> tuple[int, ...]:
+        reply = self.client.text("system.version")
+        if not (match := re.match(r"(\d+)\.(\d+)", reply)):
+            raise AccessError(f"{self.client.connection.address} did not answer with a version of OpenNebula.")
+        return int(match[1]), int(match[2])
+
+    @cached_property
+    def settings(self) -> Settings:
+        root = self.client.read("system.config")
+        restricted = frozenset(item.text or "" for item in root.iterfind("VM_RESTRICTED_ATTR"))
+        return Settings(number(root, "FEDERATION/ZONE_ID"), text(root, "ONEGATE_ENDPOINT"), restricted)
+
+    @cached_property
+    def zone(self) -> Named:
+        zones = self._pool("zonepool.info", _named)
+        return zones.get(self.settings.zone_id, Named(self.settings.zone_id, ""))
+
+    @cached_property
+    def caller(self) -> User:
+        return User.read(self.client.read("user.info", _CALLER))
+
+    @cached_property
+    def users(self) -> dict[int, Named]:
+        return self._pool("userpool.info", _named)
+
+    def user(self, uid: int) -> User:
+        if uid == self.caller.id:
+            return self.caller
+        user = self._users.get(uid) or User.read(self.client.read("user.info", uid))
+        self._users[uid] = user
+        return user
+
+    def group_quotas(self, gid: int) -> tuple[Quota, ...] | None:
+        """None where the caller may not read the group."""
+        if gid not in self._group_quotas:
+            try:
+                self._group_quotas[gid] = tuple(read_quotas(self.client.read("group.info", gid))) if gid else ()
+            except NotAuthorized:
+                self._group_quotas[gid] = None
+        return self._group_quotas[gid]
+
+    @cached_property
+    def clusters(self) -> dict[int, Cluster]:
+        return self._pool("clusterpool.info", Cluster.read)
+
+    def cluster(self, cluster_id: int) -> Cluster:
+        return self.clusters.get(cluster_id) or Cluster(cluster_id, "")
+
+    @cached_property
+    def hosts(self) -> dict[int, Host]:
+        return self._pool("hostpool.info", lambda element: Host.read(element, self.clusters, lambda: self._monitoring))
+
+    @cached_property
+    def _monitoring(self) -> dict[int, ET.Element]:
+        return {number(element, "ID"): element for element in self.client.read("hostpool.monitoring", 0)}
+
+    @cached_property
+    def datastores(self) -> dict[int, Datastore]:
+        return self._pool("datastorepool.info", Datastore.read)
+
+    @cached_property
+    def networks(self) -> dict[int, Network]:
+        return self._pool("vnpool.info", Network.read, *EVERYTHING)
+
+    def leases(self, network_id: int) -> frozenset[str]:
+        if network_id not in self._leases:
+            self._leases[network_id] = Network.read(self.client.read("vn.info", network_id)).leased
+        return self._leases[network_id]
+
+    @cached_property
+    def images(self) -> dict[int, Image]:
+        return self._pool("imagepool.info", Image.read, *EVERYTHING)
+
+    @cached_property
+    def templates(self) -> dict[int, Template]:
+        return self._pool("templatepool.info", Template.read, *EVERYTHING)
+
+    @cached_property
+    def market_apps(self) -> dict[int, MarketApp]:
+        return self._pool("marketapppool.info", MarketApp.read, *EVERYTHING)
+
+    @cached_property
+    def security_groups(self) -> dict[int, Owned]:
+        return self._pool("secgrouppool.info", _owned, *EVERYTHING)
+
+    @cached_property
+    def vm_groups(self) -> dict[int, VmGroup]:
+        return self._pool("vmgrouppool.info", VmGroup.read, *EVERYTHING)
+
+    @cached_property
+    def routers(self) -> dict[int, Router]:
+        return self._pool("vrouterpool.info", Router.read, *EVERYTHING)
+
+    @cached_property
+    def documents(self) -> dict[int, Owned]:
+        return self._pool("documentpool.info", _owned, *EVERYTHING, DOCUMENT_TYPE)
+
+    def vms_of(self, uid: int) -> list[Vm]:
+        """One user's VMs. The front end does the filtering, so other users' VMs cost nothing."""
+        if uid not in self._vms:
+            pool = self._pool("vmpool.infoextended", Vm.read, uid, -1, -1, _NOT_DONE)
+            self._vms[uid] = [vm for vm in pool.values() if vm.uid == uid]
+        return self._vms[uid]
+
+    def vms_named(self, prefix: str) -> list[Vm]:
+        """Anyone's VMs, at the cost of listing them all."""
+        listed = self._pool("vmpool.info", _named, *EVERYTHING, _NOT_DONE)
+        return list(read_vms(self.client, [vm.id for vm in listed.values() if vm.name.startswith(prefix)]).values())
+
+    def is_hidden(self, kind: str, object_id: int) -> bool:
+        """Whether an object that its pool left out exists all the same, closed to this user."""
+        if (kind, object_id) not in self._hidden:
+            try:
+                self.client.text(f"{kind}.info", object_id)
+            except NoSuchObject:
+                self._hidden[kind, object_id] = False
+            except NotAuthorized:
+                self._hidden[kind, object_id] = True
+        return self._hidden.setdefault((kind, object_id), True)
+
+
+def read_vms(client: Client, vm_ids: Iterable[int]) -> dict[int, Vm]:
+    """The present state of some VMs, in one call. A terminated VM is listed, as DONE."""
+    wanted = ",".join(map(str, vm_ids))
+    vms = map(Vm.read, client.read("vmpool.infoset", wanted, True)) if wanted else ()
+    return {vm.id: vm for vm in vms}
+
+
+def _named(element: ET.Element) -> Named:
+    return Named(**named_fields(element))
+
+
+def _owned(element: ET.Element) -> Owned:
+    return Owned(**owned_fields(element))

@@ -1,0 +1,44 @@
+"""The mark on every object that the collection creates. docs/architecture.md describes the format."""
+
+from __future__ import annotations
+
+import xml.etree.ElementTree as ET
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from .template import Attributes, vector
+
+ATTRIBUTE = "ONEKS_ANSIBLE"
+FORMAT = 1
+DOCUMENT_TYPE = 7420
+
+
+@dataclass(frozen=True)
+class Tag:
+    deployment: str
+    group: str
+    owner: int | None
+    details: Mapping[str, str] = field(default_factory=dict)
+    format: int = FORMAT
+
+    @classmethod
+    def read(cls, template: ET.Element | None) -> Tag | None:
+        values = vector(None if template is None else template.find(ATTRIBUTE))
+        if not values.get("FORMAT", "").isdecimal():
+            return None
+        number, owner = int(values.pop("FORMAT")), values.pop("OWNER", "")
+        deployment, group = values.pop("DEPLOYMENT", ""), values.pop("GROUP", "")
+        return cls(deployment, group, int(owner) if owner.isdecimal() else None, values, number)
+
+    def number(self, key: str) -> int | None:
+        value = self.details.get(key, "")
+        return int(value) if value.isdecimal() else None
+
+    def changed(self, **details: object) -> Tag:
+        """A copy with these details set, or removed where they are None."""
+        merged = {**self.details, **details}
+        return replace(self, details={key: str(value) for key, value in merged.items() if value is not None})
+
+    def attributes(self) -> Attributes:
+        named = {"DEPLOYMENT": self.deployment or None, "GROUP": self.group or None, "OWNER": self.owner}
+        return {ATTRIBUTE: {"FORMAT": self.format, **named, **self.details}}

@@ -1,0 +1,166 @@
+"""VMs and VM groups."""
+
+from __future__ import annotations
+
+import xml.etree.ElementTree as ET
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .fields import Owned, number, owned_fields, text
+from .template import vector
+
+_ACTIVE = 3
+_STATES = {
+    0: "INIT", 1: "PENDING", 2: "HOLD", 4: "STOPPED", 5: "SUSPENDED", 6: "DONE", 8: "POWEROFF", 9: "UNDEPLOYED",
+    10: "CLONING", 11: "CLONING_FAILURE",
+}  # fmt: skip
+# The states of an active VM that matter here. In all others it is busy with something that ends by itself.
+_ACTIVE_STATES = {
+    0: "PROLOG", 1: "PROLOG", 2: "BOOT", 3: "RUNNING", 4: "MIGRATE", 11: "EPILOG", 12: "SHUTDOWN", 16: "UNKNOWN",
+    17: "HOTPLUG", 23: "CLEANUP_DELETE", 36: "BOOT_FAILURE", 37: "BOOT_MIGRATE_FAILURE",
+    38: "PROLOG_MIGRATE_FAILURE", 39: "PROLOG_FAILURE", 40: "EPILOG_FAILURE", 41: "EPILOG_STOP_FAILURE",
+    42: "EPILOG_UNDEPLOY_FAILURE", 44: "PROLOG_MIGRATE_POWEROFF_FAILURE", 46: "PROLOG_MIGRATE_SUSPEND_FAILURE",
+    47: "BOOT_UNDEPLOY_FAILURE", 48: "BOOT_STOPPED_FAILURE", 49: "PROLOG_RESUME_FAILURE",
+    50: "PROLOG_UNDEPLOY_FAILURE", 61: "PROLOG_MIGRATE_UNKNOWN_FAILURE",
+}  # fmt: skip
+_OFF_HOST = ("INIT", "PENDING", "HOLD", "STOPPED", "DONE", "UNDEPLOYED", "CLONING", "CLONING_FAILURE")
+
+
+@dataclass(frozen=True)
+class VmDisk:
+    image_id: int | None
+    size: int
+    is_on_system_datastore: bool
+
+    @classmethod
+    def read(cls, element: ET.Element) -> VmDisk:
+        image_id = number(element, "IMAGE_ID", -1)
+        target = text(element, "CLONE_TARGET" if text(element, "CLONE") == "YES" else "LN_TARGET")
+        return cls(None if image_id < 0 else image_id, number(element, "SIZE"), image_id < 0 or target == "SYSTEM")
+
+
+@dataclass(frozen=True)
+class Nic:
+    network_id: int
+    address: str  # Empty where the NIC has a floating address only.
+    floating_address: str
+
+
+@dataclass(frozen=True, eq=False)
+class Vm(Owned):
+    state: str
+    was_deployed: bool
+    host_id: int | None  # None while it takes no room on a host.
+    host_name: str
+    cluster_id: int | None
+    datastore_id: int | None
+    cpu: int
+    vcpu: int
+    memory: int
+    disks: tuple[VmDisk, ...]
+    nics: tuple[Nic, ...]
+    pci_count: int
+    is_pinned: bool
+    membership: tuple[int, str] | None  # Its VM group and role.
+    attributes: Mapping[str, str] = field(repr=False)  # Of the user template.
+    context: Mapping[str, str] = field(repr=False)
+    last_command: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def read(cls, element: ET.Element) -> Vm:
+        code = number(element, "STATE")
+        state = _ACTIVE_STATES.get(number(element, "LCM_STATE"), "BUSY") if code == _ACTIVE else _STATES.get(code, "BUSY")
+        history = max(element.iterfind("HISTORY_RECORDS/HISTORY"), key=lambda item: number(item, "SEQ"), default=None)
+        body = element.find("TEMPLATE")
+        body = ET.Element("TEMPLATE") if body is None else body
+        member = vector(body.find("VMGROUP"))
+        return cls(
+            **owned_fields(element, "USER_TEMPLATE"),
+            state=state,
+            was_deployed=history is not None,
+            host_id=None if history is None or state in _OFF_HOST else number(history, "HID"),
+            host_name="" if history is None or state in _OFF_HOST else text(history, "HOSTNAME"),
+            cluster_id=None if history is None else number(history, "CID"),
+            datastore_id=None if history is None else number(history, "DS_ID"),
+            cpu=round(100 * float(text(body, "CPU") or 0)),
+            vcpu=number(body, "VCPU", 1),
+            memory=number(body, "MEMORY"),
+            disks=tuple(map(VmDisk.read, body.findall("DISK"))),
+            nics=tuple(
+                Nic(number(nic, "NETWORK_ID"), text(nic, "IP") or text(nic, "IP6_GLOBAL"), text(nic, "VROUTER_IP"))
+                for nic in body.findall("NIC")
+            ),
+            pci_count=len(body.findall("PCI")),
+            is_pinned=text(body, "TOPOLOGY/PIN_POLICY").upper() not in ("", "NONE"),
+            membership=(int(member["VMGROUP_ID"]), member.get("ROLE", "")) if "VMGROUP_ID" in member else None,
+            attributes=vector(element.find("USER_TEMPLATE")),
+            context=vector(body.find("CONTEXT")),
+            last_command=vector(body.find("QEMU_GA_EXEC")),
+        )
+
+    @property
+    def group(self) -> str:
+        return self.tag.group if self.tag else ""
+
+    @property
+    def index(self) -> int | None:
+        return self.tag.number("INDEX") if self.tag else None
+
+    @property
+    def addresses(self) -> list[str]:
+        return [nic.address or nic.floating_address for nic in self.nics if nic.address or nic.floating_address]
+
+    @property
+    def is_running(self) -> bool:
+        return self.state in ("RUNNING", "HOTPLUG", "MIGRATE", "BUSY")
+
+    @property
+    def is_waiting(self) -> bool:
+        """Created, and never yet given a host."""
+        return self.state in ("INIT", "HOLD", "PENDING", "CLONING") and not self.was_deployed
+
+    @property
+    def is_starting(self) -> bool:
+        return self.state in ("PROLOG", "BOOT")
+
+    @property
+    def has_failed(self) -> bool:
+        return self.state.endswith("FAILURE")
+
+    @property
+    def never_started(self) -> bool:
+        """It failed before its first boot, so it holds no data."""
+        return self.state in ("PROLOG_FAILURE", "BOOT_FAILURE", "CLONING_FAILURE")
+
+    @property
+    def is_ending(self) -> bool:
+        return self.state in ("SHUTDOWN", "EPILOG", "EPILOG_FAILURE", "CLEANUP_DELETE", "DONE")
+
+
+@dataclass(frozen=True)
+class Affinity:
+    """The rules of a VM group: a policy within each role, and rules between roles."""
+
+    roles: Mapping[str, str]
+    affined: frozenset[frozenset[str]] = frozenset()
+    anti_affined: frozenset[frozenset[str]] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class VmGroup(Owned):
+    affinity: Affinity
+    vm_ids: frozenset[int]
+
+    @classmethod
+    def read(cls, element: ET.Element) -> VmGroup:
+        roles = element.findall("ROLES/ROLE")
+
+        def rules(key: str) -> frozenset[frozenset[str]]:
+            return frozenset(frozenset((rule.text or "").split(",")) for rule in element.iterfind(f"TEMPLATE/{key}"))
+
+        policies = {text(role, "NAME"): text(role, "POLICY") or "NONE" for role in roles}
+        return cls(
+            **owned_fields(element),
+            affinity=Affinity(policies, rules("AFFINED"), rules("ANTI_AFFINED")),
+            vm_ids=frozenset(int(member) for role in roles for member in text(role, "VMS").split(",") if member),
+        )

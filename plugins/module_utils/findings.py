@@ -1,0 +1,76 @@
+"""What a check has to say."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Check = Literal["input", "access", "cluster", "network", "datastore", "image", "hosts", "quota"]
+Path = tuple[str | int, ...]
+
+
+def variable_path(path: Path) -> str:
+    """Spell a path into the options as it stands in group_vars: oneks_workers[0].count."""
+    if not path:
+        return "deployment"
+    head = str(path[0]) if path[0] == "deployment" else f"oneks_{path[0]}"
+    return head + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path[1:])
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One change of input that was tried, and makes the error go away."""
+
+    path: Path
+    value: Any = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: Check
+    path: Path
+    message: str
+    hint: str
+    fixes: tuple[Fix, ...] = ()
+
+    def as_result(self) -> dict[str, Any]:
+        result: dict[str, Any] = {
+            "check": self.check,
+            "path": variable_path(self.path),
+            "message": self.message,
+            "hint": self.hint,
+        }
+        if self.fixes:
+            result["fixes"] = [{"path": variable_path(fix.path), "value": fix.value} for fix in self.fixes]
+        return result
+
+
+@dataclass
+class Findings:
+    """Collects what the checks find, each thing once."""
+
+    errors: list[Finding] = field(default_factory=list)
+    advice: list[Finding] = field(default_factory=list)
+    not_checked: list[tuple[Check, str]] = field(default_factory=list)
+
+    def error(self, check: Check, path: Path, message: str, hint: str) -> None:
+        _add(self.errors, Finding(check, path, message, hint))
+
+    def advise(self, check: Check, path: Path, message: str, hint: str) -> None:
+        _add(self.advice, Finding(check, path, message, hint))
+
+    def skip(self, check: Check, reason: str) -> None:
+        if (check, reason) not in self.not_checked:
+            self.not_checked.append((check, reason))
+
+    def absorb(self, other: Findings) -> None:
+        for mine, theirs in ((self.errors, other.errors), (self.advice, other.advice)):
+            for finding in theirs:
+                _add(mine, finding)
+        for check, reason in other.not_checked:
+            self.skip(check, reason)
+
+
+def _add(findings: list[Finding], new: Finding) -> None:
+    if all(finding.message != new.message or finding.path != new.path for finding in findings):
+        findings.append(new)

@@ -1,0 +1,12 @@
+"""Bounds on input and replies, set above real use so that a mistake is refused quickly."""
+
+from __future__ import annotations
+
+VMS = 50_000
+WORKER_GROUPS = 100
+LIST_ITEMS = 5_000
+TEXT_CHARACTERS = 65_536
+EXPRESSION_CHARACTERS = 8_192
+EXPRESSION_NESTING = 64
+PCI_KINDS = 10
+REPLY_BYTES = 256 * 1024 * 1024

@@ -1,0 +1,214 @@
+"""Says which group does not fit, and why, once the solver has shown that something does not."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ..findings import Check, Finding, Path
+from ..spec.model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, WORKER, Group
+from ..wording import counted, cpus, listed, size
+from .formulation import Formulation, formulate, lack, spare_vms
+from .openings import local_disk
+from .pools import Pool
+from .reasons import Reason, summed_up
+from .roster import Roster
+from .solver.bounds import common_hosts, most_that_fit, totals
+from .solver.greedy import greedy
+from .solver.problem import BOTH, Demand, Ledger, Problem
+from .solver.program import OutOfTime
+from .solver.solve import is_feasible
+from .survey import Survey
+
+_MORE_ROOM = "Add or free hosts, or ask for less."
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    finding: Finding
+    groups: tuple[Group, ...]  # Those that a smaller count or a softer policy might help.
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    survey: Survey
+    roster: Roster
+    pools: Sequence[Pool]
+    shunned: Collection[int]
+    deadline: float
+
+    def shortfalls(self) -> list[Shortfall]:
+        bare = formulate(self.survey, self.roster, [], self.shunned, local_disks=False)
+        found = [*self._alone(bare)]
+        if not found and not self._fits(bare.problem):
+            found = [*self._on_one_host(bare)] or [self._beside_others(bare)]
+        return [*found, *self._in_pools(hosts_suffice=not found)]
+
+    def _fits(self, problem: Problem) -> bool:
+        with suppress(OutOfTime):
+            return is_feasible(problem, self.deadline)
+        return False
+
+    def _group(self, demand: Demand) -> Group:
+        return self.survey.deployment.group(demand.group)
+
+    def _where(self, group: Group) -> str:
+        return f"cluster {listed((site.cluster for site in self.survey.sites(group)), 'or')}"
+
+    def _alone(self, bare: Formulation) -> Iterator[Shortfall]:
+        """Groups that would not fit even with the cloud to themselves. Those with one cause share an error."""
+        ledger = Ledger(bare.problem.capacity)
+        shut_out = defaultdict(list)
+        for demand in bare.problem.demands:
+            group, reasons = self._group(demand), list(bare.openings[demand.group].rejected.values())
+            if not demand.slots:
+                shut_out[self._where(group), summed_up(reasons), len(reasons)].append(group)
+            elif (room := most_that_fit(demand, ledger)) < demand.count:
+                yield self._too_many(bare, demand, room, ledger)
+        for (where, why, hosts), groups in shut_out.items():
+            names = f"group{'s' * (len(groups) > 1)} {listed(group.name for group in groups)}"
+            path = groups[0].path if len(groups) == 1 else ("deployment",)
+            message = f"0 of {counted(hosts, 'host')} in {where} can take a VM of {names}: {why}."
+            if not hosts:
+                message = f"There is no host in {where} for {names}."
+            yield _shortfall("hosts", path, message, groups, "Change what rules the hosts out, or add one that suits.")
+
+    def _too_many(self, bare: Formulation, demand: Demand, room: int, ledger: Ledger) -> Shortfall:
+        group = self._group(demand)
+        scheduling = group.scheduling
+        if scheduling.policy == "spread":
+            domains = counted(len({slot.spot.domain for slot in demand.slots}), "domain")
+            limit = f"policy spread allows {scheduling.max_per_domain} for each {scheduling.spread_by}, and {domains} can take any"
+            if scheduling.spread_by == "host":
+                limit = f"policy spread allows {scheduling.max_per_domain} on a host"
+        else:
+            limit = "policy together wants them on one host" if scheduling.policy == "together" else ""
+        spare = ", one of them the spare that a rolling update needs" * spare_vms(self.survey, group)
+        message = (
+            f"Group {group.name} does not fit in {self._where(group)}: it needs {self._size(demand)}{spare}, "
+            f"and there is room for {room}{limit and f', as {limit}'}. {self._hosts_for(bare, demand)}"
+        )
+        if scheduling.policy != "spread" or scheduling.max_per_domain > 1:
+            message += f" {self._what_runs_out(demand, ledger)}"
+        return _shortfall("hosts", group.path, message, [group])
+
+    def _size(self, demand: Demand) -> str:
+        more = "more " * bool(demand.existing)
+        return f"{counted(demand.count, more + 'VM')} of {cpus(demand.cpu)} and {size(demand.memory)}"
+
+    def _hosts_for(self, bare: Formulation, demand: Demand) -> str:
+        rejected = bare.openings[demand.group].rejected.values()
+        able = len({slot.spot.host for slot in demand.slots})
+        if any(slot.spot.host < 0 for slot in demand.slots):
+            return ""
+        member = {WORKER: "a worker", CONTROL_PLANE: "a control-plane node"}.get(self._group(demand).role, "its VM")
+        why = f": {summed_up(rejected)}" if rejected else ""
+        return f"{able} of {counted(able + len(rejected), 'host')} can take {member}{why}."
+
+    def _what_runs_out(self, demand: Demand, ledger: Ledger) -> str:
+        """What stops each host once it has taken all that it can."""
+        reasons: dict[int, Reason] = {}
+        for slot in (slot for slot in demand.slots if slot.uses):
+            room = ledger.room(slot.uses, demand.stages, 2**31)
+            ledger.take(slot.uses, demand.stages, room)
+            reasons[slot.spot.host] = lack(self._group(demand), slot, ledger)
+            ledger.take(slot.uses, demand.stages, -room)
+        return f"Once filled, {summed_up(reasons.values())}."
+
+    def _on_one_host(self, bare: Formulation) -> Iterator[Shortfall]:
+        for members in bare.problem.together_demands():
+            names = [member.group for member in members]
+            if self._fits(bare.problem.only(names)):
+                continue
+            groups = [self._group(member) for member in members]
+            if pair := next((pair for pair in bare.problem.apart if set(names) >= set(pair)), None):
+                message = f"Groups {listed(pair)} inherit policy together, and must also avoid each other."
+            elif not (hosts := common_hosts(members)):
+                message = f"Policy together wants {listed(names)} on one host, and no host suits them all."
+            else:
+                stage = max(BOTH, key=lambda n: sum(m.count * m.cpu for m in members if n in m.stages))
+                present, free = [m for m in members if stage in m.stages], bare.problem.capacity[stage]
+                best = max(sorted(hosts), key=lambda host: free.get(("cpu", host), 0))
+                message = (
+                    f"Policy together wants {listed(m.group for m in present)} on one host of {self._where(groups[0])}, "
+                    f"and none has room: they need {cpus(sum(m.count * m.cpu for m in present))} and "
+                    f"{size(sum(m.count * m.memory for m in present))} of memory. The most that a host has free is "
+                    f"{cpus(free.get(('cpu', best), 0))} and {size(max(free.get(('memory', h), 0) for h in hosts))}."
+                )
+            yield _shortfall("hosts", (*DEPLOYMENT_SCHEDULING, "policy"), message, groups)
+
+    def _beside_others(self, bare: Formulation) -> Shortfall:
+        """The first group that does not fit with those before it."""
+        demands = bare.problem.demands
+        prefixes = (bare.problem.only(d.group for d in demands[:count]) for count in range(2, len(demands)))
+        problem = next((prefix for prefix in prefixes if not self._fits(prefix)), bare.problem)
+        last = problem.demands[-1]
+        group, stage = self._group(last), last.stages[0]
+        others = [demand for demand in problem.demands[:-1] if stage in demand.stages]
+        (cpu, free_cpu), (memory, free_memory) = totals(problem, stage)["cpu"], totals(problem, stage)["memory"]
+        lacking = listed(name for name, is_short in (("CPU", cpu > free_cpu), ("memory", memory > free_memory)) if is_short)
+        rules = [f"{d.group}: {d.policy}" for d in [*others, last] if d.policy in ("together", "spread")]
+        rules += [f"{a} avoids {b}" for a, b in problem.apart]
+        cause = f"there is too little {lacking}" if lacking else "no arrangement over the hosts holds them all"
+        message = (
+            f"Group {group.name} ({self._size(last)}) does not fit in {self._where(group)} beside "
+            f"{listed(other.group for other in others)}: {cause}{f' ({listed(rules)})' if rules and not lacking else ''}. "
+            f"They need {cpus(cpu)} and {size(memory)} of memory, and their hosts have {cpus(free_cpu)} and "
+            f"{size(free_memory)} free. {self._hosts_for(bare, last)}"
+        )
+        if not lacking and last.policy != "together":
+            message += self._room_beside(problem, last)
+        return _shortfall("hosts", group.path, message, [self._group(demand) for demand in problem.demands])
+
+    def _room_beside(self, problem: Problem, last: Demand) -> str:
+        before = problem.demands[:-1]
+        if (placed := greedy(problem, before)) is None:
+            return ""
+        ledger = Ledger(problem.capacity)
+        for demand in before:
+            for slot in placed[demand.group]:
+                ledger.take(slot.uses, demand.stages)
+        return f" {self._what_runs_out(last, ledger)}" if most_that_fit(last, ledger) < last.count else ""
+
+    def _in_pools(self, hosts_suffice: bool) -> Iterator[Shortfall]:
+        """Shortages that depend on where the VMs go: local disks, several datastores, quotas by cluster."""
+        groups = [group for group in self.survey.deployment.groups if self.roster.wanted[group.name]]
+        checks: tuple[Check, ...] = ("datastore", "quota", "network")
+        for check in checks:
+            pools = [pool for pool in self.pools if pool.check == check]
+            stated = formulate(self.survey, self.roster, pools, self.shunned, local_disks=check == "datastore")
+            if hosts_suffice:
+                is_short = (pools or check == "datastore") and not self._fits(stated.problem)
+            else:
+                is_short = any(need > free for n in BOTH for need, free in [totals(stated.problem, n).get("disk", (0, 0))])
+            if is_short:
+                yield self._pool_shortfall(check, pools, groups)
+                return
+        if hosts_suffice:
+            message = "The hosts have room, but not where the datastores, quotas and addresses all allow."
+            yield _shortfall("hosts", ("deployment",), message, groups)
+
+    def _pool_shortfall(self, check: Check, pools: list[Pool], groups: list[Group]) -> Shortfall:
+        if check != "datastore":
+            limits = "; ".join(pool.shortfall(0, pool.free)[0].rpartition(", and ")[0] for pool in pools)
+            message = f"No division of the VMs over the clusters stays within these limits. {limits}."
+            return _shortfall(check, pools[0].path, message, groups, "Raise one of them, or ask for less.")
+        targets = [target for group in groups for target in self.survey.targets(group)]
+        stores = {store.datastore: None for target in targets for store in target.stores}
+        hosts = {host for target in targets for host in target.site.hosts if not host.trouble}
+        spaces = (
+            f"{item} has {size(item.free)} free"
+            if item.is_shared
+            else f"{item} has at most {size(max((local_disk(h, item.id)[1] + 1 for h in hosts), default=0))} free on a host"
+            for item in stores
+        )
+        needs = (f"{self.roster.wanted[t.group.name]} x {size(t.stores[0].size)} for {t.group.name}" for t in targets if t.stores)
+        message = f"The disks ({listed(dict.fromkeys(needs))}) do not fit on the system datastores: {listed(spaces)}."
+        hint = "Free some space, or lower disk_size."
+        return _shortfall(check, ("deployment", "datastores", "system"), message, groups, hint)
+
+
+def _shortfall(check: Check, path: Path, message: str, groups: Sequence[Group], hint: str = _MORE_ROOM) -> Shortfall:
+    return Shortfall(Finding(check, path, " ".join(message.split()), hint), tuple(groups))

@@ -1,0 +1,66 @@
+"""The smallest changes of input that would work. Each is offered only after it has been tried."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ..findings import Finding, Fix, variable_path
+from ..spec.model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, WORKER, Group
+from .diagnosis import Shortfall
+from .sites import reachable_cluster_ids
+from .survey import Survey
+
+_MOST_CLUSTERS_TO_TRY = 10
+
+
+@dataclass(frozen=True)
+class Hinter:
+    survey: Survey
+    works: Callable[[Fix], bool]
+
+    def hinted(self, shortfall: Shortfall) -> Finding:
+        kinds = (self._smaller_counts(shortfall), self._softer_policies(shortfall), self._other_clusters())
+        fixes = tuple(fix for tried in kinds if (fix := next(tried, None)))
+        if not fixes:
+            return shortfall.finding
+        return replace(shortfall.finding, hint=f"Set {'; or set '.join(map(self._described, fixes))}.", fixes=fixes)
+
+    def _described(self, fix: Fix) -> str:
+        value = json.dumps(fix.value).replace('"', "")
+        name = f" ({cluster.name})" if fix.path[-1] == "cluster" and (cluster := self.survey.snapshot.clusters.get(fix.value["id"])) else ""
+        return f"{variable_path(fix.path)} to {value}{name}"
+
+    def _smaller_counts(self, shortfall: Shortfall) -> Iterator[Fix]:
+        for group in reversed(shortfall.groups):
+            counts = {WORKER: range(1, group.count), CONTROL_PLANE: range(1, group.count, 2)}.get(group.role, range(0))
+            low, high = 0, len(counts)
+            while low < high:  # The first count that fails lies between them.
+                middle = (low + high) // 2 if low else 0
+                low, high = (middle + 1, high) if self.works(Fix((*group.path, "count"), counts[middle])) else (low, middle)
+            if low:
+                yield Fix((*group.path, "count"), counts[low - 1])
+
+    def _softer_policies(self, shortfall: Shortfall) -> Iterator[Fix]:
+        groups = list(reversed(shortfall.groups))
+        fixes = [fix for group in groups for fix in _softenings(group)]
+        fixes += [Fix((*DEPLOYMENT_SCHEDULING, fix.path[-1]), fix.value) for fix in fixes]
+        return filter(self.works, {(fix.path, str(fix.value)): fix for fix in fixes}.values())
+
+    def _other_clusters(self) -> Iterator[Fix]:
+        if self.survey.estate.vms:
+            return
+        others = [item for item in reachable_cluster_ids(self.survey.snapshot) if item != self.survey.home.cluster.id]
+        networks = self.survey.home.networks.values()
+        usable = [item for item in others if all(item in network.cluster_ids for network in networks)]
+        yield from filter(self.works, (Fix(("deployment", "cluster"), {"id": n}) for n in usable[:_MOST_CLUSTERS_TO_TRY]))
+
+
+def _softenings(group: Group) -> Iterator[Fix]:
+    scheduling = (*group.path, "scheduling")
+    if softer := {"spread": "balance", "together": "pack"}.get(group.scheduling.policy):
+        if group.is_node:
+            yield Fix((*scheduling, "policy"), softer)
+    if group.scheduling.avoid:
+        yield Fix((*scheduling, "avoid"), [])

@@ -1,0 +1,90 @@
+"""The slots that a group's rules leave open, before capacity and the other VMs are considered."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..cloud.hosts import Host
+from ..spec.model import Group
+from .clauses import Clause, clauses_of, one_line
+from .hardware import NO_CELL, Hardware, fits_a_cell
+from .language.rank import parse_rank
+from .pools import Pool, planned_consumption
+from .reasons import Reason
+from .solver.problem import Resource, Slot, Uses
+from .survey import Survey
+from .targets import Store, Target
+
+_SHUNNED = Reason("is left out in this run")
+
+
+@dataclass
+class Openings:
+    slots: list[Slot] = field(default_factory=list)
+    rejected: dict[int, Reason] = field(default_factory=dict)
+
+
+def local_disk(host: Host, datastore_id: int) -> tuple[Resource, int]:
+    """A local datastore's space on a host. Without a figure of its own, it shares the host's."""
+    if datastore_id in host.free_disk_by_datastore:
+        return ("disk", datastore_id, host.id), host.free_disk_by_datastore[datastore_id] - 1
+    return ("disk", None, host.id), host.free_disk - 1
+
+
+class OpeningFinder:
+    def __init__(self, survey: Survey, hardware: Hardware, pools: Sequence[Pool], shunned: Collection[int]) -> None:
+        self._survey, self._hardware, self._pools, self._shunned = survey, hardware, pools, shunned
+        self._verdicts: dict[tuple[str, int], set[int]] = {}
+
+    def of(self, group: Group, targets: Sequence[Target]) -> Openings:
+        openings = Openings()
+        for target in targets:
+            site = target.site
+            # With no datastore, which is an error of its own, the hosts are still judged.
+            shared = [(store, self._pool_uses(target, store)) for store in target.stores or [None]]
+            if site.hides_hosts:
+                openings.slots += [self._slot(target, None, store, uses, 0) for store, uses in shared]
+            rejected = self._rejected(group, target)
+            openings.rejected |= rejected
+            rank = parse_rank(one_line(group.scheduling.rank)) if group.scheduling.rank else None
+            for host in site.hosts:
+                if host.id not in rejected:
+                    value = rank(host) if rank else 0
+                    openings.slots += [self._slot(target, host, store, uses, value) for store, uses in shared]
+        return openings
+
+    def _rejected(self, group: Group, target: Target) -> Mapping[int, Reason]:
+        rejected = {}
+        for host in target.site.hosts:
+            if host.trouble:
+                rejected[host.id] = Reason("has failed" if host.trouble == "failed" else f"is {host.trouble}")
+            elif host.id in self._shunned:
+                rejected[host.id] = _SHUNNED
+        for clause in clauses_of(group):
+            for host_id in self._failing(clause, target):
+                rejected.setdefault(host_id, clause.reason)
+        for host in target.site.hosts:
+            if not fits_a_cell(group, host):
+                rejected.setdefault(host.id, NO_CELL)
+        return rejected
+
+    def _failing(self, clause: Clause, target: Target) -> set[int]:
+        key = clause.expression, target.site.cluster.id  # Groups mostly share their clauses.
+        if key not in self._verdicts:
+            self._verdicts[key] = {host.id for host in target.site.hosts if not clause.allows(host)}
+        return self._verdicts[key]
+
+    def _pool_uses(self, target: Target, store: Store | None) -> Uses:
+        consumption = planned_consumption(target, store)
+        return tuple((pool.resource, amount) for pool in self._pools if (amount := pool.charge(consumption)))
+
+    def _slot(self, target: Target, host: Host | None, store: Store | None, shared: Uses, rank: int) -> Slot:
+        group, cluster_id = target.group, target.site.cluster.id
+        spot = self._survey.spot(group, cluster_id, host.id if host else -1 - cluster_id, store and store.datastore.id)
+        uses = self._hardware.uses(group, host) if host else ()
+        if group.scheduling.policy == "spread" and spot.domain is not None and (host or spot.domain != spot.host):
+            uses += ((("spread", group.name, spot.domain), 1),)
+        if host and store and store.size and not store.datastore.is_shared:
+            uses += ((local_disk(host, store.datastore.id)[0], store.size),)
+        return Slot(spot, uses + shared, rank)

@@ -1,0 +1,98 @@
+"""From parsed variables and a snapshot to a verdict."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+from ..findings import Finding, Findings, Fix, Path
+from ..spec.model import Deployment, Group
+from ..spec.parse import Parsed, with_changes
+from ..cloud.snapshot import Snapshot
+from .checks.expressions import check_expressions
+from .choice import choose, settled_location
+from .estate import Estate, OwnershipError
+from .hints import Hinter
+from .judge import Judge
+from .verdict import Contender, Intent, Verdict
+
+
+
+def input_findings(parsed: Parsed) -> Findings:
+    findings = Findings()
+    findings.absorb(parsed.findings)
+    if parsed.deployment:
+        check_expressions(parsed.deployment, findings)
+    return findings
+
+
+def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
+    findings = input_findings(parsed)
+    if parsed.deployment is None or not (parsed.is_sound("name") and parsed.is_sound("owner")):
+        return Verdict(findings)
+    deployment = _judgeable(parsed, parsed.deployment, findings)
+    try:
+        judge = Judge(Estate.find(deployment.identity, snapshot), intent, time.monotonic() + intent.seconds)
+        verdict = _verdict(deployment, judge, offers_fixes=not findings.errors)
+    except OwnershipError as error:
+        findings.errors.append(error.finding)
+        return Verdict(findings)
+    if findings.errors:
+        verdict.plan = None
+        verdict.findings.advice.clear()
+        verdict.findings.errors = [error for error in verdict.findings.errors if not _rests_on_a_default(error, parsed)]
+    findings.absorb(verdict.findings)
+    verdict.findings = findings
+    return verdict
+
+
+def _rests_on_a_default(error: Finding, parsed: Parsed) -> bool:
+    """Whether the error may be due to a default that stood in for faulty input."""
+    sections: dict[str, list[Path]] = {
+        "image": [("images",), ("deployment", "datastores")],
+        "hosts": [("deployment", "scheduling")],
+        "access": [("provisioner",)],
+    }
+    is_about_cluster_api = error.check == "input" and error.path[-1] == "enabled"
+    paths = [error.path[:1]] if is_about_cluster_api else sections.get(error.check, [])
+    return not all(parsed.is_sound(*path) for path in paths)
+
+
+def _verdict(deployment: Deployment, judge: Judge, offers_fixes: bool) -> Verdict:
+    if (location := settled_location(deployment, judge.estate)) is None:
+        return choose(deployment, judge)
+    verdict = judge.verdict(deployment, location)
+    known = Findings(errors=list(verdict.findings.errors))
+
+    def works(fix: Fix) -> bool:
+        changed = with_changes(deployment, {fix.path: fix.value})
+        is_same_home = fix.path != ("deployment", "cluster")
+        changed = replace(changed, candidates=(location,)) if is_same_home else changed
+        return time.monotonic() < judge.deadline and judge.fits(changed, known if is_same_home else Findings())
+
+    for shortfall in verdict.shortfalls:
+        hinter = Hinter(verdict.survey, works) if verdict.survey and offers_fixes else None
+        verdict.findings.errors.append(hinter.hinted(shortfall) if hinter else shortfall.finding)
+    if deployment.chooses_cluster and verdict.survey:
+        verdict.contenders = [Contender(verdict.survey.home.cluster, True, "An earlier run chose it.")]
+    return verdict
+
+
+def _judgeable(parsed: Parsed, deployment: Deployment, findings: Findings) -> Deployment:
+    """Leaves out what the input's faults touch, so that the rest is judged and no error follows from another."""
+    if not findings.errors:
+        return deployment
+    faulty = {*parsed.faulty, *(error.path for error in findings.errors)}
+
+    def is_touched(*prefixes: Path) -> bool:
+        return any(path[: len(prefix)] == prefix for path in faulty for prefix in prefixes)
+
+    groups: dict[str, Group] = {}
+    for group in deployment.groups:
+        scheduling = group.scheduling
+        if is_touched(group.origin("requirements"), group.origin("rank")):
+            scheduling = replace(scheduling, requirements="", rank="")
+        is_unknown = is_touched(group.path) or ("workers",) in faulty
+        groups.setdefault(group.name, replace(group, scheduling=scheduling, count=0 if is_unknown else group.count))
+    address = None if is_touched(("router",)) else deployment.public_address
+    return replace(deployment, groups=tuple(groups.values()), public_address=address)

@@ -1,0 +1,118 @@
+"""Sorts the deployment's VMs into those that stay and those that go, and counts those to come."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from ..cloud.vms import Vm
+from ..spec.model import CONTROL_PLANE, SEED, WORKER, Group
+from .solver.costs import next_share_cost
+from .survey import Survey
+from .violations import misplaced
+
+
+@dataclass
+class Roster:
+    kept: dict[str, list[Vm]] = field(default_factory=dict)
+    waiting: dict[str, list[Vm]] = field(default_factory=dict)  # They exist, and still need a host.
+    wanted: dict[str, int] = field(default_factory=dict)  # How many need a host, the waiting ones included.
+    discarded: list[Vm] = field(default_factory=list)  # Of no use, and removed before anything else.
+    surplus: list[Vm] = field(default_factory=list)
+    strays: list[Vm] = field(default_factory=list)  # Their group is no longer in the variables.
+    gone_by_stage: tuple[list[Vm], list[Vm]] = field(default_factory=lambda: ([], []))
+
+    def creates(self, group: str) -> bool:
+        return self.wanted.get(group, 0) > len(self.waiting.get(group, ()))
+
+
+def control_plane_is_up(survey: Survey) -> bool:
+    has_booted = any(
+        vm.was_deployed and not (vm.is_starting or vm.never_started or vm.is_ending)
+        for vm in survey.estate.vms_of(CONTROL_PLANE)
+    )
+    if survey.deployment.provisioner != "cluster_api":
+        return has_booted
+    # Until the seed has moved Cluster API into the new cluster, that cluster depends on it.
+    seeds = [vm for vm in survey.estate.vms_of(SEED) if not vm.is_ending]
+    return has_booted and all(seed.attributes.get("ONEKS_STATE") == "RUNNING" for seed in seeds)
+
+
+def take_roster(survey: Survey, building: Collection[str] | None = None, remove_strays: bool = False) -> Roster:
+    """`building` names the groups that are about to be made to match, where that is not all of them."""
+    roster, is_up = Roster(), control_plane_is_up(survey)
+    groups = survey.deployment.groups
+    for group in groups:
+        is_retired = group.role == SEED and is_up
+        living, useless = _sifted(survey.estate.vms_of(group.name), is_retired)
+        count = 0 if is_retired else group.count
+        surplus = _least_missed(survey, group, living, len(living) - count)
+        staying = [vm for vm in living if vm not in surplus]
+        roster.kept[group.name] = [vm for vm in staying if not vm.is_waiting]
+        roster.waiting[group.name] = [vm for vm in staying if vm.is_waiting]
+        roster.wanted[group.name] = count - len(roster.kept[group.name])
+        roster.discarded += useless
+        roster.surplus += surplus
+    roster.strays = [vm for vm in survey.estate.vms if vm.group not in roster.kept]
+
+    # Where workers are built now, only what leaves in the same call makes room for them.
+    builds_workers = building is not None and any(group.role == WORKER and group.name in building for group in groups)
+    leaving = building if building is not None and builds_workers else roster.kept
+    freed = [vm for vm in roster.surplus if vm.group in leaving]
+    freed += roster.kept[SEED] if CONTROL_PLANE in leaving else []
+    freed += roster.strays if remove_strays else []
+    at_once = [*roster.discarded, *(vm for vms in roster.waiting.values() for vm in vms)]
+    roster.gone_by_stage = at_once, [*at_once, *freed]
+    return roster
+
+
+def _sifted(vms: Sequence[Vm], is_retired: bool) -> tuple[list[Vm], list[Vm]]:
+    living, useless, indexes = [], [], set()
+    for vm in sorted(vms, key=lambda vm: (vm.is_waiting, vm.id)):
+        # A create call that was given up on, and then carried out after all, leaves a twin on hold.
+        is_twin = vm.is_waiting and vm.index is not None and vm.index in indexes
+        if is_retired or vm.is_ending or vm.never_started or is_twin:
+            useless.append(vm)
+        else:
+            living.append(vm)
+            indexes.add(vm.index)
+    return sorted(living, key=lambda vm: (vm.index or 0, vm.id)), useless
+
+
+def _least_missed(survey: Survey, group: Group, vms: Sequence[Vm], count: int) -> list[Vm]:
+    """The VMs whose loss best keeps the group's policy."""
+    if count <= 0:
+        return []
+    spots = {vm: spot for vm in vms if (spot := survey.spot_of(group, vm))}
+    in_domain, in_cluster = Counter(s.domain for s in spots.values()), Counter(s.cluster for s in spots.values())
+    astray = {violation.vms[0] for violation in misplaced(survey, group, list(spots))}
+    avoided = {vm.host_id for name in survey.deployment.avoided_by(group.name) for vm in survey.estate.vms_of(name)}
+    replaced = {vm.tag.number("REPLACES") for vm in vms if vm.tag and not vm.is_waiting}
+    weights, scheduling = survey.weights(group), group.scheduling
+
+    def expendability(vm: Vm) -> tuple[float, ...]:
+        spot, host = spots.get(vm), survey.host_of(vm)
+        if spot is None:
+            return 2 + vm.is_waiting, vm.index or 0
+        crowd = in_domain[spot.domain]
+        return (
+            vm.id in replaced,
+            not vm.is_running,
+            vm in astray or vm.host_id in avoided or bool(host and host.trouble),
+            scheduling.policy == "spread" and crowd > scheduling.max_per_domain,
+            next_share_cost(in_cluster[spot.cluster] - 1, weights[spot.cluster]) if spot.cluster in weights else 0,
+            crowd if scheduling.uses_domains else -crowd if scheduling.policy in ("pack", "together") else 0,
+            vm.index or 0,
+        )
+
+    if count == len(vms):
+        return list(vms)
+    remaining, chosen = list(vms), []
+    for _turn in range(count):
+        chosen.append(vm := max(remaining, key=expendability))
+        remaining.remove(vm)
+        if spot := spots.get(vm):
+            in_domain[spot.domain] -= 1
+            in_cluster[spot.cluster] -= 1
+    return chosen

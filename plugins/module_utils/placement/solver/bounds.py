@@ -1,0 +1,71 @@
+"""Counting arguments that prove a problem has no answer, without a search."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+
+from .problem import BOTH, HOST_KINDS, Demand, Ledger, Problem, Resource, Slot
+
+
+def is_hopeless(problem: Problem) -> bool:
+    ledger = Ledger(problem.capacity)
+    if any(most_that_fit(demand, ledger) < demand.count for demand in problem.demands):
+        return True
+    if any(needed > free for stage in BOTH for needed, free in totals(problem, stage).values()):
+        return True
+    return any(_cannot_share_a_host(members, problem, ledger) for members in problem.together_demands())
+
+
+def most_that_fit(demand: Demand, ledger: Ledger) -> int:
+    """An upper bound for one group by itself. It is exact where each host offers one datastore."""
+
+    def room_by(slot: Slot, kinds: Sequence[str]) -> int:
+        return ledger.room(tuple(use for use in slot.uses if use[0][0] in kinds), demand.stages, demand.count)
+
+    on_host: Counter[int] = Counter()
+    in_domain: Counter[Hashable] = Counter()
+    host_limit: dict[int, int] = {}
+    domain_limit: dict[Hashable, int] = {}
+    for slot in demand.slots:
+        room = ledger.room(slot.uses, demand.stages, demand.count)
+        on_host[slot.spot.host] += room
+        in_domain[slot.spot.domain] += room
+        host_limit[slot.spot.host] = room_by(slot, HOST_KINDS)
+        domain_limit[slot.spot.domain] = room_by(slot, ("spread",))
+    by_host = [min(room, host_limit[host]) for host, room in on_host.items()]
+    by_domain = sum(min(room, domain_limit[domain]) for domain, room in in_domain.items())
+    return min(max(by_host, default=0) if demand.policy == "together" else sum(by_host), by_domain, demand.count)
+
+
+def totals(problem: Problem, stage: int) -> dict[str, tuple[int, int]]:
+    """For CPU, memory and disk: the least that a stage needs, and all that is free where its VMs may go."""
+    needed: Counter[str] = Counter()
+    reachable: dict[str, set[Resource]] = defaultdict(set)
+    for demand in problem.demands:
+        if stage not in demand.stages:
+            continue
+        for kind in ("cpu", "memory", "disk"):
+            per_slot = [[use for use in slot.uses if use[0][0] == kind] for slot in demand.slots]
+            needed[kind] += demand.count * min((sum(use[1] for use in uses) for uses in per_slot), default=0)
+            reachable[kind].update(use[0] for uses in per_slot for use in uses)
+    capacity = problem.capacity[stage]
+    return {kind: (needed[kind], sum(max(0, capacity[item]) for item in reachable[kind])) for kind in needed}
+
+
+def common_hosts(members: Sequence[Demand]) -> set[int]:
+    return set.intersection(*({slot.spot.host for slot in member.slots} for member in members))
+
+
+def _cannot_share_a_host(members: Sequence[Demand], problem: Problem, ledger: Ledger) -> bool:
+    names = {member.group for member in members}
+    if any(names.issuperset(pair) for pair in problem.apart):
+        return True
+
+    def holds_them(host: int, stage: int) -> bool:
+        present = [member for member in members if stage in member.stages]
+        cpu, memory = sum(m.count * m.cpu for m in present), sum(m.count * m.memory for m in present)
+        free = ledger.free[stage]
+        return host < 0 or not present or (cpu <= free["cpu", host] and memory <= free["memory", host])
+
+    return not any(all(holds_them(host, stage) for stage in BOTH) for host in common_hosts(members))

@@ -1,0 +1,120 @@
+"""The whole problem as an integer program: one variable for each group and slot."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+
+from .bounds import common_hosts
+from .costs import next_share_cost
+from .problem import Assignment, Demand, Ledger, Problem, Resource, Spot, is_valid
+from .program import OutOfTime, Program, Terms
+
+Located = Sequence[tuple[Spot, int]]  # Variables that count a group's VMs, each with its spot.
+
+
+def exact(problem: Problem, deadline: float, polish: bool) -> Assignment | None:
+    program, ledger = Program(), Ledger(problem.capacity)
+    usage: dict[tuple[int, Resource], dict[int, float]] = defaultdict(dict)
+    located: dict[str, Located] = {}
+    for demand in problem.demands:
+        counts = [program.variable(ledger.room(slot.uses, demand.stages, demand.count)) for slot in demand.slots]
+        located[demand.group] = [(slot.spot, count) for slot, count in zip(demand.slots, counts, strict=True)]
+        program.exactly(dict.fromkeys(counts, 1), demand.count)
+        for slot, count in zip(demand.slots, counts, strict=True):
+            for stage in demand.stages:
+                for resource, amount in slot.uses:
+                    usage[stage, resource][count] = amount
+    for (stage, resource), terms in usage.items():
+        program.at_most(terms, max(0, problem.capacity[stage][resource]))
+    for members in problem.together_demands():
+        _share_a_host(program, members, located)
+    for a, b in problem.apart:
+        keep_apart(program, located.get(a, ()), located.get(b, ()))
+
+    values = program.minimise(_objectives(program, problem, located, ledger) if polish else [], deadline)
+    if values is None:
+        return None
+    assignment = {
+        demand.group: [
+            slot
+            for slot, (_spot, count) in zip(demand.slots, located[demand.group], strict=True)
+            for _copy in range(values[count])
+        ]
+        for demand in problem.demands
+    }
+    if not is_valid(problem, assignment):
+        raise OutOfTime  # The solver's tolerance let a near miss through, which decides nothing.
+    return assignment
+
+
+def variables_by(located: Located, part: Callable[[Spot], Hashable]) -> dict[Hashable, list[int]]:
+    result = defaultdict(list)
+    for spot, variable in located:
+        result[part(spot)].append(variable)
+    return dict(result)
+
+
+def by_host(located: Located) -> dict[Hashable, list[int]]:
+    return variables_by([item for item in located if item[0].host >= 0], lambda spot: spot.host)
+
+
+def keep_apart(program: Program, first: Located, second: Located) -> None:
+    others = by_host(second)
+    for host, variables in by_host(first).items():
+        if host in others:
+            program.at_most({program.any_of(variables): 1, program.any_of(others[host]): 1}, 1)
+
+
+def share_cost(
+    program: Program, located: Located, weights: Mapping[int, int], existing: Sequence[Spot], most: int
+) -> dict[int, float]:
+    held = Counter(spot.cluster for spot in existing)
+    by_cluster = variables_by(located, lambda spot: spot.cluster)
+    cost: dict[int, float] = {}
+    for cluster, weight in weights.items():
+        cost |= program.rising_cost(by_cluster.get(cluster, []), most, partial(_step, held[cluster], weight))
+    return cost
+
+
+def unevenness_cost(program: Program, located: Located, existing: Sequence[Spot], most: int) -> dict[int, float]:
+    held = Counter(spot.domain for spot in existing)
+    cost: dict[int, float] = {}
+    for domain, variables in variables_by(located, lambda spot: spot.domain).items():
+        cost |= program.rising_cost(variables, most, partial(_step, held[domain], 1))
+    return cost
+
+
+def _step(held: int, weight: int, added: int) -> float:
+    return next_share_cost(held + added, weight)
+
+
+def _share_a_host(program: Program, members: Sequence[Demand], located: Mapping[str, Located]) -> None:
+    chosen = {host: program.variable(1) for host in sorted(common_hosts(members))}
+    program.exactly(dict.fromkeys(chosen.values(), 1), 1)
+    for member in members:
+        on_host = variables_by(located[member.group], lambda spot: spot.host)
+        for host, flag in chosen.items():
+            program.exactly({**dict.fromkeys(on_host[host], 1), flag: -member.count}, 0)
+
+
+def _objectives(program: Program, problem: Problem, located: Mapping[str, Located], ledger: Ledger) -> list[Terms]:
+    shares: dict[int, float] = {}
+    shape: dict[int, float] = {}
+    liking: dict[int, float] = {}
+    for demand in problem.demands:
+        mine = located[demand.group]
+        shares |= share_cost(program, mine, demand.weights, demand.existing, demand.count)
+        if demand.policy == "balance":
+            shape |= unevenness_cost(program, mine, demand.existing, demand.count)
+        if demand.policy == "pack":
+            in_use = {spot.host for spot in demand.existing}
+            shape |= {program.any_of(counts): 1 for host, counts in by_host(mine).items() if host not in in_use}
+        keys = [
+            (-slot.rank, -ledger.room(slot.uses, demand.stages, 2**31) if demand.policy == "least_loaded" else 0)
+            for slot in demand.slots
+        ]
+        places = {key: place for place, key in enumerate(sorted(set(keys)))}
+        liking |= {count: places[key] for key, (_spot, count) in zip(keys, mine, strict=True) if places[key]}
+    return [shares, shape, liking]

@@ -1,0 +1,117 @@
+"""The placement problem as numbers, with nothing of OpenNebula left in it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+# A kind, such as cpu, spread or disk, and whatever tells one of that kind from another.
+Resource = tuple[Hashable, ...]
+Uses = tuple[tuple[Resource, int], ...]
+
+HOST_KINDS = ("cpu", "memory", "pci", "numa")
+# The seed exists in the first stage only, and the workers in the second.
+FIRST, SECOND, BOTH = (0,), (1,), (0, 1)
+
+
+class Spot(NamedTuple):
+    """Where a VM is. A negative host stands for all the hosts of a cluster that the user may not see."""
+
+    cluster: int
+    host: int
+    datastore: int | None
+    domain: Hashable
+
+
+class Slot(NamedTuple):
+    """A spot that a group's rules allow, and what one more VM there would use."""
+
+    spot: Spot
+    uses: Uses
+    rank: int = 0
+
+    def without(self, kind: str) -> Slot:
+        return self._replace(uses=tuple(use for use in self.uses if use[0][0] != kind))
+
+
+@dataclass(frozen=True)
+class Demand:
+    group: str
+    count: int
+    cpu: int
+    memory: int
+    policy: str
+    stages: tuple[int, ...]
+    slots: Sequence[Slot]
+    existing: Sequence[Spot] = ()
+    weights: Mapping[int, int] = field(default_factory=dict)  # By cluster, where there are several.
+
+    @property
+    def evens_out(self) -> bool:
+        return self.policy in ("spread", "balance")
+
+    def spots(self, slots: Iterable[Slot]) -> list[Spot]:
+        return [*self.existing, *(slot.spot for slot in slots)]
+
+
+@dataclass(frozen=True)
+class Problem:
+    demands: Sequence[Demand]  # In the order of creation.
+    capacity: Sequence[Mapping[Resource, int]]  # For each stage.
+    together: Sequence[Sequence[str]] = ()
+    apart: Sequence[tuple[str, str]] = ()
+
+    def only(self, groups: Iterable[str]) -> Problem:
+        names = set(groups)
+        return replace(self, demands=[demand for demand in self.demands if demand.group in names])
+
+    def together_demands(self) -> list[list[Demand]]:
+        sets = ([demand for demand in self.demands if demand.group in names] for names in self.together)
+        return [members for members in sets if members]
+
+
+Assignment = dict[str, list[Slot]]
+
+
+class Ledger:
+    """What is left in each stage as VMs are placed."""
+
+    def __init__(self, capacity: Sequence[Mapping[Resource, int]]) -> None:
+        self.free = [dict(stage) for stage in capacity]
+
+    def left(self, resource: Resource, stages: tuple[int, ...]) -> int:
+        first = self.free[stages[0]][resource]
+        return first if len(stages) == 1 else min(first, self.free[stages[1]][resource])
+
+    def room(self, uses: Uses, stages: tuple[int, ...], most: int) -> int:
+        """How many VMs with these uses would fit, up to `most`."""
+        for stage in stages:
+            free = self.free[stage]
+            for resource, amount in uses:
+                if (fitting := free[resource] // amount) < most:
+                    most = fitting
+        return max(most, 0)
+
+    def take(self, uses: Uses, stages: tuple[int, ...], times: int = 1) -> None:
+        for stage in stages:
+            for resource, amount in uses:
+                self.free[stage][resource] -= amount * times
+
+
+def is_valid(problem: Problem, assignment: Assignment) -> bool:
+    ledger = Ledger(problem.capacity)
+    hosts: dict[str, set[int]] = {}
+    for demand in problem.demands:
+        slots = assignment.get(demand.group, [])
+        hosts[demand.group] = {slot.spot.host for slot in slots}
+        for slot, times in Counter(slots).items():
+            if ledger.room(slot.uses, demand.stages, times) < times:
+                return False
+            ledger.take(slot.uses, demand.stages, times)
+        if len(slots) != demand.count:
+            return False
+    shared = (hosts.get(a, set()) & hosts.get(b, set()) for a, b in problem.apart)
+    is_apart = all(host < 0 for both in shared for host in both)
+    return is_apart and all(len({h for name in names for h in hosts.get(name, ())}) <= 1 for names in problem.together)

@@ -1,0 +1,185 @@
+"""Applies defaults and inheritance to input that satisfies the schema."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ..findings import Path
+from .model import (
+    CONTROL_PLANE,
+    ROUTER,
+    SEED,
+    WORKER,
+    Deployment,
+    Disk,
+    Group,
+    Identity,
+    Location,
+    PciKind,
+    Reference,
+    Scheduling,
+)
+from .schema import SCHEDULING, VARIABLES
+
+Input = Mapping[str, Any]
+
+FLAVOURS: dict[str, dict[str, int]] = {
+    "standalone": {"count": 1, "cpu": 2, "memory": 4096, "disk_size": 16384},
+    "ha": {"count": 3, "cpu": 2, "memory": 4096, "disk_size": 16384},
+    "small": {"count": 1, "cpu": 2, "memory": 4096, "disk_size": 16384},
+    "medium": {"count": 1, "cpu": 4, "memory": 8192, "disk_size": 32768},
+    "large": {"count": 1, "cpu": 8, "memory": 16384, "disk_size": 65536},
+    SEED: {"count": 1, "cpu": 2, "memory": 4096},
+    ROUTER: {"count": 1, "cpu": 1, "memory": 512},
+}
+_DEFAULT_FLAVOUR = {ROUTER: ROUTER, SEED: SEED, CONTROL_PLANE: "standalone", WORKER: "small"}
+_SCHEDULING_DEFAULTS = {key: item["default"] for key, item in SCHEDULING["properties"].items() if "default" in item}
+_ARCHITECTURES = {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
+
+
+def build_identity(variables: Input) -> Identity:
+    owner = _reference(variables["owner"], ("owner",)) if "owner" in variables else None
+    return Identity(_setting(variables, "name"), owner, variables.get("protected"))
+
+
+def build_deployment(variables: Input) -> Deployment:
+    cluster = variables["deployment"]["cluster"]
+    sections: list[tuple[str, Path, Input]] = [
+        *((role, (role,), variables.get(role, {})) for role in (ROUTER, SEED, CONTROL_PLANE)),
+        *((WORKER, ("workers", index), entry) for index, entry in enumerate(variables.get("workers", []))),
+    ]
+    return Deployment(
+        identity=build_identity(variables),
+        provisioner=_setting(variables, "provisioner"),
+        kubernetes_version=_setting(variables, "kubernetes_version"),
+        candidates=_candidates(variables),
+        chooses_cluster="candidates" in cluster or "auto" in cluster,
+        public_address=variables.get(ROUTER, {}).get("public_address"),
+        groups=tuple(_group(role, path, entry, variables) for role, path, entry in sections),
+        variables=variables,
+    )
+
+
+def _setting(variables: Input, key: str) -> str:
+    return str(variables.get(key, VARIABLES[key]["default"]))
+
+
+def _reference(entry: Input, path: Path) -> Reference:
+    return Reference(path, entry.get("id"), entry.get("name"), entry.get("marketapp"), entry.get("url"))
+
+
+def _references(entry: Input, key: str, path: Path) -> dict[str, Reference]:
+    return {name: _reference(item, (*path, key, name)) for name, item in entry.get(key, {}).items()}
+
+
+def _location(entry: Input, path: Path) -> Location:
+    return Location(
+        cluster=None if "auto" in entry else _reference(entry, path),
+        networks=_references(entry, "networks", path),
+        datastores=_references(entry, "datastores", path),
+        images=_references(entry, "images", path),
+        weight=entry.get("weight", 1),
+    )
+
+
+def _candidates(variables: Input) -> tuple[Location, ...]:
+    deployment, path = variables["deployment"], ("deployment", "cluster")
+    if "candidates" in deployment["cluster"]:
+        own = [_location(entry, (*path, "candidates", n)) for n, entry in enumerate(deployment["cluster"]["candidates"])]
+    else:
+        own = [_location(deployment["cluster"], path)]
+    return tuple(
+        Location(
+            cluster=location.cluster,
+            networks={**_references(deployment, "networks", ("deployment",)), **location.networks},
+            datastores={**_references(deployment, "datastores", ("deployment",)), **location.datastores},
+            images={**_references(variables, "images", ()), **location.images},
+        )
+        for location in own
+    )
+
+
+def _group(role: str, path: Path, entry: Input, variables: Input) -> Group:
+    name = entry.get("name", role)
+    values = {**FLAVOURS[entry.get("flavour", _DEFAULT_FLAVOUR[role])], **entry}
+    count = values["count"] if values.get("enabled", True) else 0
+    vcpu = values.get("vcpu", math.ceil(values["cpu"]))
+    pin_policy = values.get("topology", {}).get("pin_policy", "none")
+    locations = [_location(item, (*path, "clusters", index)) for index, item in enumerate(values.get("clusters", []))]
+    if "cluster" in values:
+        locations = [_location(values["cluster"], (*path, "cluster"))]
+    devices = [
+        PciKind(item.get("vendor", ""), item.get("device", ""), item.get("class", ""))
+        for item in values.get("pci", [])
+        for _copy in range(item.get("count", 1))
+    ]
+    return Group(
+        name=name,
+        role=role,
+        path=path,
+        count=count,
+        # OpenNebula charges a pinned VM one CPU for each virtual one, whatever it asked for.
+        cpu=round(100 * (values["cpu"] if pin_policy == "none" else vcpu)),
+        vcpu=vcpu,
+        memory=values["memory"],
+        disk_size=values.get("disk_size"),
+        scheduling=_scheduling(name, role, count, entry.get("scheduling", {}), variables),
+        locations=tuple(locations),
+        # OpenNebula hands out the first device that matches, so the choosiest request must go first.
+        pci=tuple(sorted(devices, key=lambda kind: kind.codes.count(""))),
+        pin_policy=pin_policy,
+        hugepage_size=values.get("topology", {}).get("hugepage_size", 0),
+        security_groups=tuple(
+            _reference(item, (*path, "security_groups", index))
+            for index, item in enumerate(values.get("security_groups", []))
+        ),
+        disks=tuple(_disk(item, (*path, "disks", index)) for index, item in enumerate(values.get("disks", []))),
+        start_script=values.get("start_script", ""),
+        user_data=values.get("user_data", ""),
+        context={key.upper(): value for key, value in values.get("context", {}).items()},
+    )
+
+
+def _disk(entry: Input, path: Path) -> Disk:
+    return Disk(path, entry.get("size"), _reference(entry["image"], (*path, "image")) if "image" in entry else None)
+
+
+def _scheduling(name: str, role: str, count: int, own: Input, variables: Input) -> Scheduling:
+    values = {**_SCHEDULING_DEFAULTS, **variables["deployment"].get("scheduling", {}), **own}
+    policy = values.get("policy", "balance" if role == CONTROL_PLANE else "any")
+    spread_by = values["spread_by"].lower()
+    if spread_by not in ("host", "cluster", "datastore"):
+        spread_by = spread_by.upper()  # OpenNebula stores every attribute's name in capitals.
+    if role == ROUTER and count > 1:
+        # A failover pair is pointless on one host, and cannot leave its networks' cluster.
+        spread_by = spread_by if policy == "spread" and spread_by.isupper() else "host"
+        policy, values["max_per_domain"] = "spread", 1
+    avoid = dict.fromkeys(group_named(other, variables) for other in values.get("avoid", []))
+    return Scheduling(
+        policy=policy,
+        spread_by=spread_by,
+        max_per_domain=values["max_per_domain"],
+        avoid=tuple(other for other in avoid if other and other != name),
+        include=tuple(values.get("hosts", {}).get("include", [])),
+        exclude=tuple(values.get("hosts", {}).get("exclude", [])),
+        attributes={key.upper(): value for key, value in values.get("attributes", {}).items()},
+        arch=_ARCHITECTURES.get(values["arch"].lower(), values["arch"].lower()),
+        hypervisors=(values["hypervisor"].lower(),) if "hypervisor" in values else ("kvm", "qemu"),
+        cpu_features=tuple(feature.lower() for feature in values.get("cpu_features", [])),
+        requirements=values.get("requirements", "").strip(),
+        rank=values.get("rank", "").strip(),
+        placed_by=values["placed_by"],
+        own_keys=frozenset(own),
+    )
+
+
+def group_names(variables: Input) -> list[str]:
+    return [ROUTER, SEED, CONTROL_PLANE, *(entry["name"] for entry in variables.get("workers", []))]
+
+
+def group_named(word: str, variables: Input) -> str | None:
+    """The group that a word means, in any letter case and with - or _."""
+    spelling = word.lower().replace("-", "_")
+    return next((name for name in group_names(variables) if name.replace("-", "_") == spelling), None)

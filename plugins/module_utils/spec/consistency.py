@@ -1,0 +1,125 @@
+"""Faults in the input that a schema cannot see, because they involve more than one value."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterator
+from typing import Any
+
+from .. import limits
+from ..findings import Findings, Path, variable_path
+from ..wording import did_you_mean, listed
+from .build import group_named, group_names
+from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, WORKER, Deployment, Group
+
+_LONGEST_HOSTNAME = 63
+
+
+def check_consistency(deployment: Deployment, findings: Findings) -> None:
+    for check in (_names, _networks, _avoided_groups, _totals, _public_address):
+        check(deployment, findings)
+    for group in deployment.groups:
+        _shape(deployment, group, findings)
+        _idle_keys(group, findings)
+        _context(group, findings)
+
+
+def _entry(deployment: Deployment, path: Path) -> Any:
+    entry: Any = deployment.variables
+    for step in path:
+        entry = entry[step] if isinstance(step, int) else entry.get(step, {})
+    return entry
+
+
+def _names(deployment: Deployment, findings: Findings) -> None:
+    seen = set()
+    for group in deployment.groups:
+        path = (*group.path, "name") if group.role == WORKER else ("name",)
+        longest = deployment.vm_name(group.name, group.count)  # A replacement takes one index more.
+        if (stem := deployment.vm_name(group.name, 0)) in seen:
+            findings.error("input", path, f"The group name {group.name} is taken.", "Give each group its own name.")
+        elif len(longest) > _LONGEST_HOSTNAME and group.is_node:
+            message = f"The VM name {longest} is longer than the {_LONGEST_HOSTNAME} characters of a host name."
+            findings.error("input", path, message, "Shorten the deployment's name or the group's.")
+        seen.add(stem)
+
+
+def _networks(deployment: Deployment, findings: Findings) -> None:
+    lacking = [kind for kind in ("public", "private") if any(kind not in c.networks for c in deployment.candidates)]
+    if lacking:
+        path: Path = ("deployment", "networks", *(lacking if len(lacking) == 1 else ()))
+        hint = f"Give the {listed(lacking)} network by id or name. The discover playbook lists them."
+        findings.error("input", path, f"{variable_path(path)} is missing.", hint)
+
+
+def _written_avoids(deployment: Deployment) -> Iterator[tuple[Path, str, str | None]]:
+    sections = [(DEPLOYMENT_SCHEDULING, None), *(((*g.path, "scheduling"), g.name) for g in deployment.groups)]
+    for path, owner in sections:
+        for index, word in enumerate(_entry(deployment, path).get("avoid", [])):
+            yield (*path, "avoid", index), word, owner
+
+
+def _avoided_groups(deployment: Deployment, findings: Findings) -> None:
+    names = group_names(deployment.variables)
+    for path, word, owner in _written_avoids(deployment):
+        meant = group_named(word, deployment.variables)
+        if meant is None:
+            hint = did_you_mean(word, names) or f"The groups are {listed(names)}."
+            findings.error("input", path, f"There is no group called {word} to avoid.", hint)
+        elif meant == owner:
+            findings.error("input", path, f"Group {owner} cannot avoid itself.", "Use policy spread for that.")
+
+
+def _totals(deployment: Deployment, findings: Findings) -> None:
+    if (total := sum(group.count for group in deployment.groups)) > limits.VMS:
+        message = f"The deployment has {total:,} VMs, and the limit is {limits.VMS:,}."
+        findings.error("input", ("workers",), message, "Split it into several deployments.")
+    if (kinds := len({kind for group in deployment.groups for kind in group.pci})) > limits.PCI_KINDS:
+        message = f"The groups ask for {kinds} kinds of PCI device, and the limit is {limits.PCI_KINDS}."
+        findings.error("input", ("workers",), message, "Split it into several deployments.")
+    if (servers := deployment.group(CONTROL_PLANE).count) % 2 == 0:
+        message = f"A control plane of {servers} survives no more failures than one of {servers - 1}."
+        findings.advise("input", (CONTROL_PLANE, "count"), message, "Use an odd count.")
+
+
+def _public_address(deployment: Deployment, findings: Findings) -> None:
+    try:
+        if deployment.public_address:
+            ipaddress.IPv4Address(deployment.public_address)
+    except ValueError:
+        message = f"{deployment.public_address} is not an IPv4 address."
+        findings.error("input", (ROUTER, "public_address"), message, "Give a free address of the public network.")
+
+
+def _shape(deployment: Deployment, group: Group, findings: Findings) -> None:
+    entry = _entry(deployment, group.path)
+    if "cluster" in entry and "clusters" in entry:
+        message = f"Group {group.name} has both cluster and clusters."
+        findings.error("input", (*group.path, "clusters"), message, "Keep one of them.")
+    if group.hugepage_size and group.memory % group.hugepage_size:
+        message = f"{group.memory} MB of memory is no whole number of huge pages of {group.hugepage_size} MB."
+        findings.error("input", (*group.path, "memory"), message, "Make it a multiple of hugepage_size.")
+    own_policy = entry.get("scheduling", {}).get("policy", "spread")
+    if group.role == ROUTER and group.count > 1 and own_policy in ("together", "pack"):
+        message = f"A failover pair runs on different hosts, so it cannot have policy {own_policy}."
+        findings.error("input", group.origin("policy"), message, "Remove the router's policy, or set its count to 1.")
+
+
+def _idle_keys(group: Group, findings: Findings) -> None:
+    scheduling = group.scheduling
+    idle = {"spread_by": not scheduling.uses_domains, "max_per_domain": scheduling.policy != "spread"}
+    for key in sorted(scheduling.own_keys.intersection(key for key, is_idle in idle.items() if is_idle)):
+        message = f"{key} has no effect on group {group.name}, whose policy is {scheduling.policy}."
+        findings.advise("input", group.origin(key), message, "Set its policy to spread.")
+
+
+def _context(group: Group, findings: Findings) -> None:
+    for key, value in group.context.items():
+        has_control = any(character < " " and character not in "\t\n" for character in value)
+        if "$" in value or "]]>" in value or "@^_^@" in value or value.endswith("\\") or has_control:
+            message = (
+                f"OpenNebula would change or refuse the context value {key}: it cannot hold $, ]]>, @^_^@ "
+                "or a control character, nor end in a backslash."
+            )
+            hint = "Encode the value as base64, or use start_script or user_data, which take any text."
+            findings.error("input", (*group.path, "context", key), message, hint)

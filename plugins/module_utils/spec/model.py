@@ -1,0 +1,172 @@
+"""A deployment, with every default and all inheritance applied."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..findings import Path
+
+ROUTER, SEED, CONTROL_PLANE, WORKER = "router", "seed", "control_plane", "worker"
+DEPLOYMENT_SCHEDULING: Path = ("deployment", "scheduling")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An object in the cloud, or the source of an image. Exactly one field beside `path` is set."""
+
+    path: Path
+    id: int | None = None
+    name: str | None = None
+    marketapp: str | None = None
+    url: str | None = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        return f"with id {self.id}" if self.id is not None else f"called {self.name}"
+
+
+@dataclass(frozen=True)
+class Location:
+    """An OpenNebula cluster and what to use in it. A missing cluster stands for each one there is."""
+
+    cluster: Reference | None
+    networks: Mapping[str, Reference]
+    datastores: Mapping[str, Reference]
+    images: Mapping[str, Reference]
+    weight: int = 1
+
+
+@dataclass(frozen=True)
+class Scheduling:
+    policy: str
+    spread_by: str
+    max_per_domain: int
+    avoid: tuple[str, ...]
+    include: tuple[str | int, ...]
+    exclude: tuple[str | int, ...]
+    attributes: Mapping[str, str]
+    arch: str
+    hypervisors: tuple[str, ...]
+    cpu_features: tuple[str, ...]
+    requirements: str
+    rank: str
+    placed_by: str
+    own_keys: frozenset[str]
+
+    @property
+    def uses_domains(self) -> bool:
+        return self.policy in ("spread", "balance")
+
+    @property
+    def domain_attribute(self) -> str | None:
+        is_attribute = self.spread_by not in ("host", "cluster", "datastore")
+        return self.spread_by if self.uses_domains and is_attribute else None
+
+
+@dataclass(frozen=True, order=True)
+class PciKind:
+    """An empty code matches any device."""
+
+    vendor: str = ""
+    device: str = ""
+    device_class: str = ""
+
+    @property
+    def codes(self) -> tuple[str, str, str]:
+        return self.vendor, self.device, self.device_class
+
+    def __str__(self) -> str:
+        return ":".join(code or "*" for code in self.codes)
+
+
+@dataclass(frozen=True)
+class Disk:
+    path: Path
+    size: int | None
+    image: Reference | None
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    role: str
+    path: Path
+    count: int
+    cpu: int  # In hundredths, as OpenNebula counts a host's.
+    vcpu: int
+    memory: int
+    disk_size: int | None
+    scheduling: Scheduling
+    locations: tuple[Location, ...]  # Empty for the deployment's own cluster.
+    pci: tuple[PciKind, ...]  # One entry for each device.
+    pin_policy: str
+    hugepage_size: int
+    security_groups: tuple[Reference, ...]
+    disks: tuple[Disk, ...]
+    start_script: str = field(repr=False)
+    user_data: str = field(repr=False)
+    context: Mapping[str, str] = field(repr=False)
+
+    @property
+    def is_node(self) -> bool:
+        return self.role in (CONTROL_PLANE, WORKER)
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.pin_policy != "none"
+
+    @property
+    def image_role(self) -> str:
+        return {ROUTER: "router", SEED: "appliance"}.get(self.role, "node")
+
+    def origin(self, key: str) -> Path:
+        """Where the user wrote a scheduling key."""
+        own = key in self.scheduling.own_keys
+        return (*self.path, "scheduling", key) if own else (*DEPLOYMENT_SCHEDULING, key)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All that is needed to find a deployment, or to destroy it."""
+
+    name: str
+    owner: Reference | None
+    protected: bool | None
+
+
+@dataclass(frozen=True)
+class Deployment:
+    identity: Identity
+    provisioner: str
+    kubernetes_version: str
+    candidates: tuple[Location, ...]
+    chooses_cluster: bool
+    public_address: str | None
+    groups: tuple[Group, ...]  # In the order of creation. A disabled seed or router has a count of 0.
+    variables: Mapping[str, Any] = field(repr=False)  # The tidied input.
+
+    @property
+    def name(self) -> str:
+        return self.identity.name
+
+    def group(self, name: str) -> Group:
+        return next(group for group in self.groups if group.name == name)
+
+    def vm_name(self, group: str, index: int) -> str:
+        return f"{self.name}-{group}-{index}".replace("_", "-")
+
+    def together_sets(self) -> list[tuple[str, ...]]:
+        """The sets of groups that each share one host."""
+        together = [group for group in self.groups if group.scheduling.policy == "together"]
+        inheriting = tuple(group.name for group in together if "policy" not in group.scheduling.own_keys)
+        alone = [(group.name,) for group in together if group.name not in inheriting]
+        return [inheriting, *alone] if inheriting else alone
+
+    def avoiding_pairs(self) -> list[tuple[str, str]]:
+        """The pairs of groups that share no host."""
+        pairs = {(min(g.name, other), max(g.name, other)) for g in self.groups for other in g.scheduling.avoid}
+        return sorted(pairs)
+
+    def avoided_by(self, name: str) -> list[str]:
+        return [a if b == name else b for a, b in self.avoiding_pairs() if name in (a, b)]

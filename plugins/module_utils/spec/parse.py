@@ -1,0 +1,94 @@
+"""From the module's options to a Deployment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..errors import OneksError
+from ..findings import Finding, Findings, Path, variable_path
+from .build import build_deployment, build_identity
+from .consistency import check_consistency
+from .faults import schema_faults
+from .model import Deployment, Identity
+from .overrides import TARGETS, overridden, with_value
+from .schema import SCHEMA, VARIABLES
+from .spelling import tidied
+from .vocabulary import mapping
+
+_IDENTITY = mapping("", {key: VARIABLES[key] for key in ("name", "owner", "protected")})
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """Where the input has faults, `deployment` is what can be made of the rest, so that its checks still run."""
+
+    deployment: Deployment | None
+    findings: Findings
+    faulty: frozenset[Path] = frozenset()
+
+    def is_sound(self, *prefix: str | int) -> bool:
+        return not any(path[: len(prefix)] == prefix for path in self.faulty)
+
+
+def parse(options: Mapping[str, Any]) -> Parsed:
+    given = tidied({key: options.get(key) for key in SCHEMA["properties"]}, SCHEMA)
+    variables = overridden(given)
+    faults = schema_faults(variables, SCHEMA)
+    findings = Findings(errors=[_at_its_source(fault, given) for fault in faults])
+    for fault in faults:
+        variables = _without_section(variables, fault.path)
+    if "cluster" not in variables.get("deployment", {}):
+        return Parsed(None, findings)
+    deployment = build_deployment(variables)
+    further = Findings()
+    check_consistency(deployment, further)
+    findings.errors += [error for error in further.errors if not _follows_from(error, faults)]
+    findings.advice += further.advice
+    return Parsed(deployment, findings, frozenset(error.path for error in [*faults, *further.errors]))
+
+
+def parse_identity(options: Mapping[str, Any]) -> Identity:
+    """For work that needs no more than the deployment's name, however wrong the rest may be."""
+    variables = tidied({key: options.get(key) for key in _IDENTITY["properties"]}, _IDENTITY)
+    if faults := schema_faults(variables, _IDENTITY):
+        raise OneksError(" ".join(f"{fault.message} {fault.hint}" for fault in faults))
+    return build_identity(variables)
+
+
+def with_changes(deployment: Deployment, changes: Mapping[Path, Any]) -> Deployment:
+    variables = deployment.variables
+    for path, value in changes.items():
+        variables = with_value(variables, path, value)
+    return build_deployment(variables)
+
+
+def _at_its_source(fault: Finding, given: Mapping[str, Any]) -> Finding:
+    """Blame a flat variable, and not the key that it overrode."""
+    for key, target in TARGETS.items():
+        if key in given and fault.path[: len(target)] == target:
+            message = fault.message.replace(variable_path(target), variable_path((key,)))
+            return replace(fault, path=(key, *fault.path[len(target) :]), message=message)
+    return fault
+
+
+def _without_section(variables: dict[str, Any], path: Path) -> dict[str, Any]:
+    if path[0] == "workers" and len(path) > 1 and "workers" in variables:
+        # The group stays, empty, since other groups may name it.
+        entry = variables["workers"][path[1]]
+        is_named = isinstance(entry, dict) and "name" in entry and path[2:] != ("name",)
+        stand_in = {"name": entry["name"] if is_named else f"group{path[1]}", "count": 0}
+        return dict(with_value(variables, path[:2], stand_in))
+    if path[0] == "deployment" and len(path) > 1:
+        kept = {key: value for key, value in variables["deployment"].items() if key != path[1]}
+        return {**variables, "deployment": kept}
+    return {key: value for key, value in variables.items() if key != path[0]}
+
+
+def _follows_from(error: Finding, faults: list[Finding]) -> bool:
+    if error.path[:2] == ("deployment", "networks"):
+        return any(fault.path[:2] == error.path[:2] or "networks" in fault.hint for fault in faults)
+    if "avoid" in error.path:
+        return any(fault.path[0] == "workers" and fault.path[2:] in ((), ("name",)) for fault in faults)
+    return False

@@ -1,0 +1,146 @@
+"""Turns input as people type it into the schema's one spelling. What it cannot read, it leaves for the schema."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+from .vocabulary import Schema
+
+_SYNONYMS = {"flavor": "flavour"}
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,18}\.?[0-9]{0,18}|\.[0-9]{1,18})")
+_SIZE = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,6})?)\s*([mgt])(?:i?b|i)?", re.IGNORECASE)
+
+
+def tidied(value: Any, schema: Schema) -> Any:
+    value = _SPELLINGS.get(schema.get("x-spelling", ""), _unchanged)(value)
+    if "enum" in schema and isinstance(value, str):
+        word = re.sub(r"[- ]", "_", value.strip().lower())
+        return word if word in schema["enum"] else value
+    kind = schema.get("type")
+    if kind == "object":
+        return _mapping(_decoded(value), schema)
+    if kind == "array":
+        value = _decoded(value)
+        return [tidied(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(kind, list):
+        return _integer(value)
+    return _SCALARS.get(kind or "", _unchanged)(value)
+
+
+def _mapping(value: Any, schema: Schema) -> Any:
+    if not isinstance(value, dict):
+        return value
+    known, free_form = schema.get("properties", {}), schema.get("additionalProperties")
+    result = {}
+    for key, item in value.items():
+        name = _SYNONYMS[key] if _SYNONYMS.get(key) in known and _SYNONYMS[key] not in value else key
+        if name in known and (item is None or item == ""):
+            continue  # A survey sends an empty string for an unanswered question.
+        inner = known.get(name, free_form)
+        result[name] = tidied(item, inner) if isinstance(inner, dict) else item
+    return result
+
+
+def _decoded(value: Any) -> Any:
+    """A list or a mapping that arrived as JSON text, as it does from -e key=value."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
+
+
+def _integer(value: Any) -> Any:
+    if isinstance(value, str) and _INTEGER.fullmatch(value.strip()):
+        return int(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # NaN would pass every bound.
+    return float(value) if isinstance(value, str) and _DECIMAL.fullmatch(value.strip()) else value
+
+
+def _boolean(value: Any) -> Any:
+    return _TRUTH.get(str(value).strip().lower(), value)
+
+
+def _string(value: Any) -> Any:
+    return str(value) if _is_number(value) else value
+
+
+def _size(value: Any) -> Any:
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip())):
+        return math.ceil(float(match[1]) * 1024 ** "mgt".index(match[2].lower()))
+    return value
+
+
+def _reference(value: Any) -> Any:
+    value = _decoded(value)
+    if isinstance(value, str) and value.strip().lower().startswith(("http://", "https://")):
+        return {"url": value.strip()}
+    if _is_number(_integer(value)):
+        return {"id": value}
+    return {"name": value.strip()} if isinstance(value, str) else value
+
+
+def _cluster(value: Any) -> Any:
+    value = _decoded(value)
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return {"auto": True}
+    if isinstance(value, list):
+        return {"candidates": value}
+    if isinstance(value, dict) and value.get("candidates") == "auto" and len(value) == 1:
+        return {"auto": True}
+    return _reference(value)
+
+
+class NumberForCode(int):
+    """A PCI code that YAML read as a number. Its digits are lost, so it must not become text."""
+
+
+def _pci(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.strip().lower().removeprefix("0x")
+    return NumberForCode(value) if type(value) is int else value
+
+
+def _version(value: Any) -> Any:
+    return "v" + value.strip().lower().removeprefix("v") if isinstance(value, str) else value
+
+
+def _words(value: Any) -> Any:
+    value = _decoded(value)
+    return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
+
+
+_SPELLINGS: dict[str, Callable[[Any], Any]] = {
+    "size": _size,
+    "reference": _reference,
+    "cluster": _cluster,
+    "pci": _pci,
+    "version": _version,
+    "words": _words,
+}
+_SCALARS: dict[str, Callable[[Any], Any]] = {
+    "integer": lambda value: _integer(_number(_integer(value))),
+    "number": _number,
+    "boolean": _boolean,
+    "string": lambda value: value if isinstance(value, NumberForCode) else _string(value),
+}
