@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 
 class OneksError(Exception):
     """A failure whose text an operator can read as it is."""
@@ -35,3 +37,15 @@ class NoSuchObject(Refused):
 
 class WrongState(Refused):
     """The object's state, or a host's capacity, does not allow the call."""
+
+
+class Setback(OneksError):
+    """The cloud did not do as planned, and a new plan may get round that."""
+
+    def __init__(self, message: str, host_ids: Iterable[int] = ()) -> None:
+        super().__init__(message)
+        self.host_ids = frozenset(host_ids)  # Hosts to leave out for the rest of the run.
+
+
+class Stalled(OneksError):
+    """A wait saw no progress for its set time."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .fields import Named, ids, named_fields, number
 from .template import vector
@@ -31,6 +31,7 @@ class User(Named):
     gid: int
     is_admin: bool
     quotas: tuple[Quota, ...]
+    login_tokens: tuple[str, ...] = field(repr=False)
 
     @classmethod
     def read(cls, element: ET.Element) -> User:
@@ -40,6 +41,7 @@ class User(Named):
             gid=number(element, "GID"),
             is_admin=_ADMINISTRATORS in ids(element, "GROUPS") or user["id"] == _ADMINISTRATORS,
             quotas=() if user["id"] == _ADMINISTRATORS else tuple(read_quotas(element)),
+            login_tokens=tuple(token.text or "" for token in element.iterfind("LOGIN_TOKEN/TOKEN")),
         )
 
 

@@ -7,6 +7,7 @@ import time
 import xml.etree.ElementTree as ET
 import xmlrpc.client
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from ..errors import AccessError, MissingLibrary, NoSuchObject, NotAuthorized, Refused, UncertainWrite, WrongState
@@ -24,6 +25,7 @@ else:
 
 _ATTEMPTS = 7
 _FIRST_PAUSE = 0.1
+_MERGE = 1
 
 
 class Client:
@@ -56,10 +58,24 @@ class Client:
 
     def write(self, method: str, *arguments: Any) -> Any:
         """A mapping among the arguments is sent as a template. Never repeated unless it certainly did not arrive."""
+        return self._write(method, arguments, is_repeatable=False)
+
+    def assign(self, method: str, *arguments: Any) -> None:
+        """A write that does no harm if it is carried out twice."""
+        self._write(method, arguments, is_repeatable=True)
+
+    def merge(self, kind: str, object_id: int, attributes: Mapping[str, Any]) -> None:
+        self.assign(f"{kind}.update", object_id, attributes, _MERGE)
+
+    def delete(self, kind: str, object_id: int) -> None:
+        with suppress(NoSuchObject):
+            self.assign(f"{kind}.delete", object_id)
+
+    def _write(self, method: str, arguments: tuple[Any, ...], is_repeatable: bool) -> Any:
         if self.before_write:
             self.before_write()
         rendered = tuple(render(item) if isinstance(item, Mapping) else item for item in arguments)
-        return self._call(method, rendered, is_repeatable=False)
+        return self._call(method, rendered, is_repeatable)
 
     def _call(self, method: str, arguments: tuple[Any, ...], is_repeatable: bool) -> Any:
         deadline = self._transport.deadline = time.monotonic() + self.connection.timeout

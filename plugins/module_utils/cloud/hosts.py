@@ -53,7 +53,9 @@ class NumaCell:
 
     @classmethod
     def read(cls, node: ET.Element) -> NumaCell:
-        cores = [[thread.partition(":")[2] for thread in text(core, "CPUS").split(",")] for core in node.findall("CORE")]
+        cores = [
+            [thread.partition(":")[2] for thread in text(core, "CPUS").split(",")] for core in node.findall("CORE")
+        ]
         return cls(
             free_cores=sum(all(user == "-1" for user in users) for users in cores),
             threads_per_core=min(map(len, cores), default=1),
@@ -157,7 +159,7 @@ class Host(Named):
         except (etree.XPathError, ValueError):
             return []
         nodes = found if isinstance(found, list) else []
-        return ["".join(node.itertext()) for node in nodes if etree.iselement(node)]
+        return ["".join(map(str, node.itertext())) for node in nodes if etree.iselement(node)]
 
 
 def _child(element: ET.Element, tag: str) -> ET.Element:

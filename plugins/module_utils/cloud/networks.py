@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ _READY = 1
 class Network(Owned):
     is_ready: bool
     cluster_ids: frozenset[int]
+    is_reservation: bool
+    dns_servers: tuple[str, ...]
     free_leases: int
     ranges: tuple[tuple[str, int], ...]  # The first IPv4 address of each, and its size.
     leased: frozenset[str]  # Listed only where the network was read by itself.
@@ -26,10 +29,20 @@ class Network(Owned):
             **owned_fields(element),
             is_ready=number(element, "STATE", _READY) == _READY,
             cluster_ids=ids(element, "CLUSTERS"),
+            is_reservation=bool(text(element, "PARENT_NETWORK_ID")),
+            dns_servers=tuple(re.findall(r"[0-9A-Fa-f.:]{3,}", text(element, "TEMPLATE/DNS"))),
             free_leases=sum(size for _first, size in ranges) - number(element, "USED_LEASES"),
             ranges=tuple((first, size) for first, size in ranges if first),
             leased=frozenset(text(lease, "IP") for lease in element.iter("LEASE")),
         )
+
+    @property
+    def blocks(self) -> list[str]:
+        """Its addresses, in CIDR notation."""
+        firsts = ((ipaddress.IPv4Address(first), size) for first, size in self.ranges if size)
+        return [
+            str(block) for first, size in firsts for block in ipaddress.summarize_address_range(first, first + size - 1)
+        ]
 
     def holds(self, address: str) -> bool:
         wanted = int(ipaddress.IPv4Address(address))

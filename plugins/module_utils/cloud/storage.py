@@ -31,7 +31,11 @@ class Datastore(Named):
     @classmethod
     def read(cls, element: ET.Element) -> Datastore:
         attributes = vector(element.find("TEMPLATE"))
-        free, used, limit = number(element, "FREE_MB"), number(element, "USED_MB"), number(element, "TEMPLATE/LIMIT_MB", -1)
+        free, used, limit = (
+            number(element, "FREE_MB"),
+            number(element, "USED_MB"),
+            number(element, "TEMPLATE/LIMIT_MB", -1),
+        )
         return cls(
             **named_fields(element),
             kind=dict(enumerate(_DATASTORE_KINDS)).get(number(element, "TYPE"), "other"),

@@ -69,7 +69,9 @@ class Vm(Owned):
     @classmethod
     def read(cls, element: ET.Element) -> Vm:
         code = number(element, "STATE")
-        state = _ACTIVE_STATES.get(number(element, "LCM_STATE"), "BUSY") if code == _ACTIVE else _STATES.get(code, "BUSY")
+        state = (
+            _ACTIVE_STATES.get(number(element, "LCM_STATE"), "BUSY") if code == _ACTIVE else _STATES.get(code, "BUSY")
+        )
         history = max(element.iterfind("HISTORY_RECORDS/HISTORY"), key=lambda item: number(item, "SEQ"), default=None)
         body = element.find("TEMPLATE")
         body = ET.Element("TEMPLATE") if body is None else body
@@ -105,6 +107,10 @@ class Vm(Owned):
     @property
     def index(self) -> int | None:
         return self.tag.number("INDEX") if self.tag else None
+
+    def marked(self, key: str) -> str:
+        """A detail of its tag, or the empty text."""
+        return self.tag.details.get(key, "") if self.tag else ""
 
     @property
     def addresses(self) -> list[str]:

@@ -17,7 +17,9 @@ from .targets import Target
 
 
 def wanted_targets(survey: Survey, roster: Roster) -> list[Target]:
-    return [target for group in survey.deployment.groups if roster.wanted[group.name] for target in survey.targets(group)]
+    return [
+        target for group in survey.deployment.groups if roster.wanted[group.name] for target in survey.targets(group)
+    ]
 
 
 def imports_of(targets: list[Target]) -> list[Import]:

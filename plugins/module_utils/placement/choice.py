@@ -41,7 +41,9 @@ def choose(deployment: Deployment, judge: Judge) -> Verdict:
     if best is None or misnamed.errors:
         result = Verdict(misnamed, is_undecided=best is None and any(v.is_undecided for v in verdicts.values()))
         for cluster, verdict in verdicts.items() if best is None else ():
-            misnamed.errors += [replace(e, message=f"Candidate {cluster}: {e.message}") for e in verdict.findings.errors]
+            misnamed.errors += [
+                replace(e, message=f"Candidate {cluster}: {e.message}") for e in verdict.findings.errors
+            ]
         if not misnamed.errors:
             message = f"User {snapshot.caller.name} may use no cluster."
             misnamed.error("cluster", ("deployment", "cluster"), message, "Ask for one to be added to your VDC.")

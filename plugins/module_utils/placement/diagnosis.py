@@ -80,9 +80,9 @@ class Diagnosis:
         scheduling = group.scheduling
         if scheduling.policy == "spread":
             domains = counted(len({slot.spot.domain for slot in demand.slots}), "domain")
-            limit = f"policy spread allows {scheduling.max_per_domain} for each {scheduling.spread_by}, and {domains} can take any"
-            if scheduling.spread_by == "host":
-                limit = f"policy spread allows {scheduling.max_per_domain} on a host"
+            by = scheduling.spread_by
+            each = "on a host" if by == "host" else f"for each {by}, and {domains} can take any"
+            limit = f"policy spread allows {scheduling.max_per_domain} {each}"
         else:
             limit = "policy together wants them on one host" if scheduling.policy == "together" else ""
         spare = ", one of them the spare that a rolling update needs" * spare_vms(self.survey, group)
@@ -132,8 +132,9 @@ class Diagnosis:
                 present, free = [m for m in members if stage in m.stages], bare.problem.capacity[stage]
                 best = max(sorted(hosts), key=lambda host: free.get(("cpu", host), 0))
                 message = (
-                    f"Policy together wants {listed(m.group for m in present)} on one host of {self._where(groups[0])}, "
-                    f"and none has room: they need {cpus(sum(m.count * m.cpu for m in present))} and "
+                    f"Policy together wants {listed(m.group for m in present)} on one host of "
+                    f"{self._where(groups[0])}, and none has room: "
+                    f"they need {cpus(sum(m.count * m.cpu for m in present))} and "
                     f"{size(sum(m.count * m.memory for m in present))} of memory. The most that a host has free is "
                     f"{cpus(free.get(('cpu', best), 0))} and {size(max(free.get(('memory', h), 0) for h in hosts))}."
                 )
@@ -148,13 +149,16 @@ class Diagnosis:
         group, stage = self._group(last), last.stages[0]
         others = [demand for demand in problem.demands[:-1] if stage in demand.stages]
         (cpu, free_cpu), (memory, free_memory) = totals(problem, stage)["cpu"], totals(problem, stage)["memory"]
-        lacking = listed(name for name, is_short in (("CPU", cpu > free_cpu), ("memory", memory > free_memory)) if is_short)
+        lacking = listed(
+            name for name, is_short in (("CPU", cpu > free_cpu), ("memory", memory > free_memory)) if is_short
+        )
         rules = [f"{d.group}: {d.policy}" for d in [*others, last] if d.policy in ("together", "spread")]
         rules += [f"{a} avoids {b}" for a, b in problem.apart]
-        cause = f"there is too little {lacking}" if lacking else "no arrangement over the hosts holds them all"
+        tangle = f"no arrangement over the hosts holds them all{f' ({listed(rules)})' if rules else ''}"
+        cause = f"there is too little {lacking}" if lacking else tangle
         message = (
             f"Group {group.name} ({self._size(last)}) does not fit in {self._where(group)} beside "
-            f"{listed(other.group for other in others)}: {cause}{f' ({listed(rules)})' if rules and not lacking else ''}. "
+            f"{listed(other.group for other in others)}: {cause}. "
             f"They need {cpus(cpu)} and {size(memory)} of memory, and their hosts have {cpus(free_cpu)} and "
             f"{size(free_memory)} free. {self._hosts_for(bare, last)}"
         )
@@ -182,7 +186,9 @@ class Diagnosis:
             if hosts_suffice:
                 is_short = (pools or check == "datastore") and not self._fits(stated.problem)
             else:
-                is_short = any(need > free for n in BOTH for need, free in [totals(stated.problem, n).get("disk", (0, 0))])
+                is_short = any(
+                    need > free for n in BOTH for need, free in [totals(stated.problem, n).get("disk", (0, 0))]
+                )
             if is_short:
                 yield self._pool_shortfall(check, pools, groups)
                 return
@@ -198,13 +204,18 @@ class Diagnosis:
         targets = [target for group in groups for target in self.survey.targets(group)]
         stores = {store.datastore: None for target in targets for store in target.stores}
         hosts = {host for target in targets for host in target.site.hosts if not host.trouble}
+        most = {item: max((local_disk(host, item.id)[1] + 1 for host in hosts), default=0) for item in stores}
         spaces = (
             f"{item} has {size(item.free)} free"
             if item.is_shared
-            else f"{item} has at most {size(max((local_disk(h, item.id)[1] + 1 for h in hosts), default=0))} free on a host"
+            else f"{item} has at most {size(most[item])} free on a host"
             for item in stores
         )
-        needs = (f"{self.roster.wanted[t.group.name]} x {size(t.stores[0].size)} for {t.group.name}" for t in targets if t.stores)
+        needs = (
+            f"{self.roster.wanted[t.group.name]} x {size(t.stores[0].size)} for {t.group.name}"
+            for t in targets
+            if t.stores
+        )
         message = f"The disks ({listed(dict.fromkeys(needs))}) do not fit on the system datastores: {listed(spaces)}."
         hint = "Free some space, or lower disk_size."
         return _shortfall(check, ("deployment", "datastores", "system"), message, groups, hint)

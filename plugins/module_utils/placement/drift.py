@@ -6,14 +6,14 @@ import hashlib
 import json
 
 from ..cloud.vms import Vm
-from ..spec.model import SEED, Group
+from ..spec.model import CONTROL_PLANE, SEED, Deployment, Group
 from ..wording import cpus, size
 from .survey import Survey
 
 
 def settings_digest(group: Group) -> str:
     """Stands in the tag for the settings that cannot be read back from a VM. Unset ones add nothing to it."""
-    settings = {
+    settings: dict[str, object] = {
         "pci": [str(kind) for kind in group.pci],
         "pin_policy": group.is_pinned and group.pin_policy,
         "hugepage_size": group.hugepage_size,
@@ -23,6 +23,18 @@ def settings_digest(group: Group) -> str:
         "user_data": group.user_data,
         "context": dict(group.context),
     }
+    return _digest(settings)
+
+
+def installation_digest(deployment: Deployment, group: Group) -> str:
+    """Stands in the tag for what RKE2 was configured with."""
+    kubernetes = deployment.kubernetes
+    names = group.role == CONTROL_PLANE and [*kubernetes.api_names, *filter(None, [kubernetes.endpoint])]
+    proxy = kubernetes.proxy and [kubernetes.proxy, *kubernetes.no_proxy]
+    return _digest({"config": dict(group.rke2_config), "names": names, "proxy": proxy})
+
+
+def _digest(settings: dict[str, object]) -> str:
     text = json.dumps({key: value for key, value in settings.items() if value}, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -42,8 +54,14 @@ def drift(survey: Survey, group: Group, vm: Vm) -> list[str]:
     if boot and vm.disks and vm.disks[0].image_id != (boot.image and boot.image.id):
         found.append(f"image {survey.snapshot.images.get(vm.disks[0].image_id or 0, vm.disks[0].image_id)}, not {boot}")
     has, wanted = vm.tag.details.get("KUBERNETES"), survey.deployment.kubernetes_version
-    if has and has != wanted and survey.deployment.provisioner != "none":
+    if (
+        has
+        and has.removesuffix("+rke2r1") != wanted.removesuffix("+rke2r1")
+        and survey.deployment.provisioner != "none"
+    ):
         found.append(f"Kubernetes {has}, not {wanted}")
     if vm.tag.details.get("SETTINGS", settings_digest(group)) != settings_digest(group):
         found.append("other devices, disks, security groups or context")
+    if vm.marked("RKE2") not in ("", installation_digest(survey.deployment, group)):
+        found.append("another configuration of RKE2")
     return found

@@ -51,6 +51,10 @@ class Estate:
         # OpenNebula gives a new object to the caller. OWNER lets a later run finish handing it over.
         return Tag(self.name, group, None if self.is_callers else self.owner.id).changed(**details)
 
+    def template_name(self, group: str) -> str:
+        # Two underscores keep deployment a-b's group c apart from deployment a's group b-c.
+        return f"oneks-{self.name}__{group}"
+
     def own(self, items: Iterable[Item]) -> list[Item]:
         mine = [item for item in items if self._is_namesake(item) and self._holder(item) == self.owner.id]
         for item in mine:
@@ -83,7 +87,11 @@ class Estate:
         return self.own(self.snapshot.templates.values())
 
     def documents(self, kind: str) -> list[Owned]:
-        return [item for item in self.own(self.snapshot.documents.values()) if item.tag and item.tag.details.get("KIND") == kind]
+        return [
+            item
+            for item in self.own(self.snapshot.documents.values())
+            if item.tag and item.tag.details.get("KIND") == kind
+        ]
 
     @property
     def record(self) -> Owned | None:

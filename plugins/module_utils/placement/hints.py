@@ -29,7 +29,11 @@ class Hinter:
 
     def _described(self, fix: Fix) -> str:
         value = json.dumps(fix.value).replace('"', "")
-        name = f" ({cluster.name})" if fix.path[-1] == "cluster" and (cluster := self.survey.snapshot.clusters.get(fix.value["id"])) else ""
+        name = (
+            f" ({cluster.name})"
+            if fix.path[-1] == "cluster" and (cluster := self.survey.snapshot.clusters.get(fix.value["id"]))
+            else ""
+        )
         return f"{variable_path(fix.path)} to {value}{name}"
 
     def _smaller_counts(self, shortfall: Shortfall) -> Iterator[Fix]:
@@ -38,7 +42,9 @@ class Hinter:
             low, high = 0, len(counts)
             while low < high:  # The first count that fails lies between them.
                 middle = (low + high) // 2 if low else 0
-                low, high = (middle + 1, high) if self.works(Fix((*group.path, "count"), counts[middle])) else (low, middle)
+                low, high = (
+                    (middle + 1, high) if self.works(Fix((*group.path, "count"), counts[middle])) else (low, middle)
+                )
             if low:
                 yield Fix((*group.path, "count"), counts[low - 1])
 
@@ -54,13 +60,14 @@ class Hinter:
         others = [item for item in reachable_cluster_ids(self.survey.snapshot) if item != self.survey.home.cluster.id]
         networks = self.survey.home.networks.values()
         usable = [item for item in others if all(item in network.cluster_ids for network in networks)]
-        yield from filter(self.works, (Fix(("deployment", "cluster"), {"id": n}) for n in usable[:_MOST_CLUSTERS_TO_TRY]))
+        yield from filter(
+            self.works, (Fix(("deployment", "cluster"), {"id": n}) for n in usable[:_MOST_CLUSTERS_TO_TRY])
+        )
 
 
 def _softenings(group: Group) -> Iterator[Fix]:
     scheduling = (*group.path, "scheduling")
-    if softer := {"spread": "balance", "together": "pack"}.get(group.scheduling.policy):
-        if group.is_node:
-            yield Fix((*scheduling, "policy"), softer)
+    if group.is_node and (softer := {"spread": "balance", "together": "pack"}.get(group.scheduling.policy)):
+        yield Fix((*scheduling, "policy"), softer)
     if group.scheduling.avoid:
         yield Fix((*scheduling, "avoid"), [])

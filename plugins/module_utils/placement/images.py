@@ -86,7 +86,7 @@ class ImageFinder:
         if image and (problem := self._problem(image)):
             self.findings.error("image", reference.path, *problem)
             return None
-        return image and self._choice(reference.path, image)
+        return self._choice(reference.path, image) if image else None
 
     def appliances(self) -> list[Image]:
         return [image for image in self.snapshot.images.values() if APPLIANCE_MARK in image.source]
@@ -162,7 +162,9 @@ class ImageFinder:
             return None
         datastore = max(self.site.import_datastores, key=lambda item: (self._feeds_a_system_datastore(item), item.free))
         failed = next((i for i in earlier if (i.uid, i.datastore_id) == (self.snapshot.caller.id, datastore.id)), None)
-        return ImageChoice(reference.path, datastore, pending=Import(title, source, datastore, app, reference.url, failed))
+        return ImageChoice(
+            reference.path, datastore, pending=Import(title, source, datastore, app, reference.url, failed)
+        )
 
     def _feeds_a_system_datastore(self, datastore: Datastore) -> bool:
         return any(datastore.copy_target(system, is_persistent=False) for system in self.site.system_datastores)
@@ -170,7 +172,9 @@ class ImageFinder:
     def _is_import_of(self, source: str, image: Image) -> bool:
         # Anyone can write the tag, so only the caller's own copies and the administrator's are trusted.
         is_trusted = image.uid in (0, self.snapshot.caller.id)
-        return bool(image.tag and image.tag.details.get("SOURCE") == source and is_trusted and self._is_reachable(image))
+        return bool(
+            image.tag and image.tag.details.get("SOURCE") == source and is_trusted and self._is_reachable(image)
+        )
 
     def _app(self, reference: Reference, arch: str, is_default: bool) -> MarketApp | None:
         apps = self.snapshot.market_apps.values()
@@ -181,7 +185,9 @@ class ImageFinder:
         name = reference.marketapp or ""
         hint = "Give an image by id or name, another {marketapp: NAME}, or {url: URL}."
         if usable:
-            message = f"{len(usable)} marketplace apps are called {name}: {listed(f'{a} in {a.market}' for a in usable)}."
+            message = (
+                f"{len(usable)} marketplace apps are called {name}: {listed(f'{a} in {a.market}' for a in usable)}."
+            )
         elif named:
             message = f"Marketplace app {named[0]} is not a ready image for {arch}."
         elif is_default:

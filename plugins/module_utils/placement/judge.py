@@ -27,7 +27,7 @@ from .verdict import Intent, Plan, PlannedVm, Verdict
 
 def survey_of(deployment: Deployment, estate: Estate, location: Location, findings: Findings) -> Survey | None:
     home = find_site(location, estate.snapshot, findings, ("public", "private"))
-    return home and Survey(deployment, estate, home)
+    return Survey(deployment, estate, home) if home else None
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ class Judge:
         stated = formulate(survey, roster, pools, self.intent.shunned, every_group=self.intent.explain)
         verdict = Verdict(findings, survey, openings=stated.openings)
         try:
-            assignment = self._as_first_planned(survey, roster, pools, stated.problem) or self._solved(survey, stated.problem)
+            assignment = self._as_first_planned(survey, roster, pools, stated.problem) or self._solved(
+                survey, stated.problem
+            )
         except OutOfTime:
             verdict.is_undecided = True
             message = f"The search for a placement ran out of time after {self.intent.seconds:g} seconds."
@@ -105,7 +107,8 @@ class Judge:
             still_open = {slot.spot: slot for slot in demand.slots}
             assignment[demand.group] = [still_open[s.spot] for s in first[demand.group] if s.spot in still_open]
         is_on_course = all(
-            Counter(vm.host_id for vm in roster.kept[g.name]) == Counter(slot.spot.host for slot in first.get(g.name, ()))
+            Counter(vm.host_id for vm in roster.kept[g.name])
+            == Counter(slot.spot.host for slot in first.get(g.name, ()))
             for g in started
         )
         return assignment if is_on_course and is_valid(problem, assignment) else None

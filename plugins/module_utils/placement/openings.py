@@ -81,7 +81,8 @@ class OpeningFinder:
 
     def _slot(self, target: Target, host: Host | None, store: Store | None, shared: Uses, rank: int) -> Slot:
         group, cluster_id = target.group, target.site.cluster.id
-        spot = self._survey.spot(group, cluster_id, host.id if host else -1 - cluster_id, store and store.datastore.id)
+        datastore_id = store.datastore.id if store else None
+        spot = self._survey.spot(group, cluster_id, host.id if host else -1 - cluster_id, datastore_id)
         uses = self._hardware.uses(group, host) if host else ()
         if group.scheduling.policy == "spread" and spot.domain is not None and (host or spot.domain != spot.host):
             uses += ((("spread", group.name, spot.domain), 1),)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
+from ..cloud.snapshot import Snapshot
 from ..findings import Finding, Findings, Fix, Path
 from ..spec.model import Deployment, Group
 from ..spec.parse import Parsed, with_changes
-from ..cloud.snapshot import Snapshot
 from .checks.expressions import check_expressions
 from .choice import choose, settled_location
 from .estate import Estate, OwnershipError
 from .hints import Hinter
-from .judge import Judge
-from .verdict import Contender, Intent, Verdict
-
+from .judge import Judge, survey_of
+from .survey import Survey, candidate_locations
+from .verdict import Contender, Intent, Invalid, Verdict
 
 
 def input_findings(parsed: Parsed) -> Findings:
@@ -44,6 +44,23 @@ def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
     findings.absorb(verdict.findings)
     verdict.findings = findings
     return verdict
+
+
+def survey_as_it_is(parsed: Parsed, snapshot: Snapshot) -> Survey:
+    """For work on a deployment that exists, which goes on even where its missing VMs would not fit."""
+    findings = input_findings(parsed)
+    if (deployment := parsed.deployment) is None or findings.errors:
+        raise Invalid(Verdict(findings))
+    estate = Estate.find(deployment.identity, snapshot)
+    location = settled_location(deployment, estate) or next(iter(candidate_locations(deployment, snapshot)), None)
+    survey = location and survey_of(deployment, estate, location, findings)
+    for group in deployment.groups if survey else ():
+        findings.absorb(survey.site_findings(group) if survey and group.count else Findings())
+    if not location:
+        findings.error("cluster", ("deployment", "cluster"), "There is no cluster to use.", "Give a cluster's id.")
+    if not survey or findings.errors:
+        raise Invalid(Verdict(findings))
+    return survey
 
 
 def _rests_on_a_default(error: Finding, parsed: Parsed) -> bool:

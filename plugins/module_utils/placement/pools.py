@@ -58,7 +58,13 @@ def planned_consumption(target: Target, store: Store | None) -> Consumption:
 
 
 def actual_consumption(vm: Vm) -> Consumption:
-    used = _vm(vm.cluster_id, vm.cpu, vm.memory, vm.pci_count, is_running=vm.state not in ("POWEROFF", "SUSPENDED", "STOPPED", "UNDEPLOYED"))
+    used = _vm(
+        vm.cluster_id,
+        vm.cpu,
+        vm.memory,
+        vm.pci_count,
+        is_running=vm.state not in ("POWEROFF", "SUSPENDED", "STOPPED", "UNDEPLOYED"),
+    )
     on_system = sum(disk.size for disk in vm.disks if disk.is_on_system_datastore)
     used["VM", vm.cluster_id, "SYSTEM_DISK_SIZE"] = used["SYSTEM", vm.datastore_id, "SIZE"] = on_system
     used.update(("NETWORK", nic.network_id, "LEASES") for nic in vm.nics if nic.address or not nic.floating_address)
@@ -97,7 +103,9 @@ def _space(targets: list[Target]) -> Iterator[Pool]:
     for target in targets:
         # The scheduler wants a VM's disks to be smaller than the free space, not equal to it.
         holders = [("SYSTEM", "system", 1, store.datastore) for store in target.stores if store.datastore.is_shared]
-        holders += [("DATASTORE", "image", 0, d.source.datastore) for d in target.disks if d.source and d.source.datastore]
+        holders += [
+            ("DATASTORE", "image", 0, d.source.datastore) for d in target.disks if d.source and d.source.datastore
+        ]
         for kind, key, spare, datastore in holders:
             named = target.site.location.datastores.get(key)
             path = named.path if named else ("deployment", "datastores", key)
@@ -131,4 +139,7 @@ def _quota_shortfall(survey: Survey, quota: Quota, needed: int, free: int) -> tu
         f"{unit(quota.limit * scale)}, of which {unit(max(free, 0))} is free, and the deployment needs {unit(needed)}."
     )
     enough = unit(quota.limit * scale + needed - free)
-    return message, f"Ask an administrator to raise it to {enough} (`one{quota.holder.split()[0]} quota`), or ask for less."
+    return (
+        message,
+        f"Ask an administrator to raise it to {enough} (`one{quota.holder.split()[0]} quota`), or ask for less.",
+    )

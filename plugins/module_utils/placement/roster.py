@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ..cloud.vms import Vm
-from ..spec.model import CONTROL_PLANE, SEED, WORKER, Group
+from ..spec.model import CONTROL_PLANE, LOAD_BALANCER, SEED, WORKER, Group
 from .solver.costs import next_share_cost
 from .survey import Survey
 from .violations import misplaced
@@ -54,7 +54,7 @@ def take_roster(survey: Survey, building: Collection[str] | None = None, remove_
         roster.wanted[group.name] = count - len(roster.kept[group.name])
         roster.discarded += useless
         roster.surplus += surplus
-    roster.strays = [vm for vm in survey.estate.vms if vm.group not in roster.kept]
+    roster.strays = [vm for vm in survey.estate.vms if vm.group not in (*roster.kept, LOAD_BALANCER)]
 
     # Where workers are built now, only what leaves in the same call makes room for them.
     builds_workers = building is not None and any(group.role == WORKER and group.name in building for group in groups)
@@ -72,7 +72,7 @@ def _sifted(vms: Sequence[Vm], is_retired: bool) -> tuple[list[Vm], list[Vm]]:
     for vm in sorted(vms, key=lambda vm: (vm.is_waiting, vm.id)):
         # A create call that was given up on, and then carried out after all, leaves a twin on hold.
         is_twin = vm.is_waiting and vm.index is not None and vm.index in indexes
-        if is_retired or vm.is_ending or vm.never_started or is_twin:
+        if is_retired or vm.is_ending or vm.never_started or vm.marked("LEAVING") or is_twin:
             useless.append(vm)
         else:
             living.append(vm)
@@ -88,17 +88,21 @@ def _least_missed(survey: Survey, group: Group, vms: Sequence[Vm], count: int) -
     in_domain, in_cluster = Counter(s.domain for s in spots.values()), Counter(s.cluster for s in spots.values())
     astray = {violation.vms[0] for violation in misplaced(survey, group, list(spots))}
     avoided = {vm.host_id for name in survey.deployment.avoided_by(group.name) for vm in survey.estate.vms_of(name)}
-    replaced = {vm.tag.number("REPLACES") for vm in vms if vm.tag and not vm.is_waiting}
+    # A replacement that was cut short has left two VMs, and one of those two should go.
+    replaced = {str(vm.id) for vm in vms} & {vm.marked("REPLACES") for vm in vms}
     weights, scheduling = survey.weights(group), group.scheduling
 
     def expendability(vm: Vm) -> tuple[float, ...]:
         spot, host = spots.get(vm), survey.host_of(vm)
+        is_doubled = str(vm.id) in replaced or vm.marked("REPLACES") in replaced
         if spot is None:
-            return 2 + vm.is_waiting, vm.index or 0
+            return is_doubled, 2 + vm.is_waiting, vm.index or 0
         crowd = in_domain[spot.domain]
         return (
-            vm.id in replaced,
+            is_doubled,
+            not vm.marked("JOINED"),
             not vm.is_running,
+            str(vm.id) in replaced,
             vm in astray or vm.host_id in avoided or bool(host and host.trouble),
             scheduling.policy == "spread" and crowd > scheduling.max_per_domain,
             next_share_cost(in_cluster[spot.cluster] - 1, weights[spot.cluster]) if spot.cluster in weights else 0,

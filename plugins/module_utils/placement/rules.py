@@ -39,7 +39,9 @@ def rules_for(survey: Survey, group: Group, spot: Spot | None) -> VmRules:
     """`spot` is where the VM is or will be, if that is known."""
     site = (spot and survey.site_in(group, spot.cluster)) or survey.sites(group)[0]
     terms = [f"({clause.expression})" for clause in clauses_of(group) if not clause.is_implied]
-    datastore_id = site.system_datastores[0].id if "system" in site.location.datastores and site.system_datastores else None
+    datastore_id = (
+        site.system_datastores[0].id if "system" in site.location.datastores and site.system_datastores else None
+    )
     if spot and spot.cluster == site.cluster.id and spot.domain is not None and is_held_in_its_domain(group):
         if group.scheduling.spread_by == "datastore":
             datastore_id = spot.datastore

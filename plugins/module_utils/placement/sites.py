@@ -32,7 +32,9 @@ class Site:
         return self.location.cluster.path if self.location.cluster else ("deployment", "cluster")
 
 
-def find_site(location: Location, snapshot: Snapshot, findings: Findings, network_kinds: tuple[str, ...]) -> Site | None:
+def find_site(
+    location: Location, snapshot: Snapshot, findings: Findings, network_kinds: tuple[str, ...]
+) -> Site | None:
     cluster = find_cluster(location.cluster, snapshot, findings) if location.cluster else None
     if cluster is None and not snapshot.clusters:
         return None  # A user who is shut out of a cluster cannot see its networks either.
@@ -68,7 +70,9 @@ def find_cluster(reference: Reference, snapshot: Snapshot, findings: Findings) -
     else:
         message = f"There is no cluster {reference}."
     open_ones = f"Give the cluster's id: {listed(reachable, 'or')}." if reachable else ""
-    findings.error("cluster", reference.path, message, open_ones or "Ask an administrator to add a cluster to your VDC.")
+    findings.error(
+        "cluster", reference.path, message, open_ones or "Ask an administrator to add a cluster to your VDC."
+    )
     return None
 
 

@@ -63,7 +63,9 @@ def find_target(deployment: Deployment, group: Group, site: Site, snapshot: Snap
     paths = [(*group.path, "disk_size"), *((*disk.path, "size") for disk in group.disks)]
     for disk, path in zip(disks, paths, strict=True):
         if disk.source and disk.size < disk.source.size and not disk.is_persistent:
-            message = f"A disk of {size(disk.size)} is smaller than its image {disk.source}, of {size(disk.source.size)}."
+            message = (
+                f"A disk of {size(disk.size)} is smaller than its image {disk.source}, of {size(disk.source.size)}."
+            )
             findings.error("image", path, message, f"Make it at least {disk.source.size} MB.")
     pool = snapshot.security_groups if group.security_groups else {}
     security_groups = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ..cloud.hosts import Cluster
 from ..cloud.vms import Vm
+from ..errors import OneksError
 from ..findings import Findings
 from ..spec.model import Group
 from .diagnosis import Shortfall
@@ -63,3 +64,11 @@ class Verdict:
     openings: dict[str, Openings] = field(default_factory=dict)
     shortfalls: list[Shortfall] = field(default_factory=list)
     contenders: list[Contender] = field(default_factory=list)
+
+
+class Invalid(OneksError):
+    """Work was asked for that the verdict does not allow."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(" ".join(f"{error.message} {error.hint}" for error in verdict.findings.errors))
+        self.verdict = verdict

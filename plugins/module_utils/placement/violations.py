@@ -47,7 +47,9 @@ def misplaced(survey: Survey, group: Group, vms: Sequence[Vm]) -> Iterator[Viola
             message = f"{vm.name} is on system datastore {vm.datastore_id}, not on {site.system_datastores[0]}."
             yield Violation(named.path, (vm,), message)
         elif host and (broken := next((clause for clause in clauses if not clause.allows(host)), None)):
-            yield Violation(group.origin(broken.key), (vm,), f"{vm.name} is on host {host}, which {broken.reason.phrase}.")
+            yield Violation(
+                group.origin(broken.key), (vm,), f"{vm.name} is on host {host}, which {broken.reason.phrase}."
+            )
 
 
 def _is_astray(vm: Vm, datastores: Sequence[Named]) -> bool:

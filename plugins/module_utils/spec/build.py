@@ -16,6 +16,7 @@ from .model import (
     Disk,
     Group,
     Identity,
+    Kubernetes,
     Location,
     PciKind,
     Reference,
@@ -54,12 +55,31 @@ def build_deployment(variables: Input) -> Deployment:
         identity=build_identity(variables),
         provisioner=_setting(variables, "provisioner"),
         kubernetes_version=_setting(variables, "kubernetes_version"),
+        kubernetes=build_kubernetes(variables),
         candidates=_candidates(variables),
         chooses_cluster="candidates" in cluster or "auto" in cluster,
         public_address=variables.get(ROUTER, {}).get("public_address"),
         groups=tuple(_group(role, path, entry, variables) for role, path, entry in sections),
         variables=variables,
     )
+
+
+def build_kubernetes(variables: Input) -> Kubernetes:
+    values: dict[str, Any] = {}
+    for key, schema in VARIABLES["kubernetes"]["properties"].items():
+        value = variables.get("kubernetes", {}).get(key, schema.get("default", ""))
+        values[key] = tuple(value) if schema.get("type") == "array" else value
+    del values["rke2_config"]  # Each group has it.
+    path = values["kubeconfig"] or f"~/.kube/oneks/{_setting(variables, 'name')}.yaml"
+    values["kubeconfig"] = "" if path.lower() == "none" else path
+    values["mirror"] = values["mirror"].rstrip("/")
+    values["zone_by"] = _domain_kind(values["zone_by"])
+    return Kubernetes(**values)
+
+
+def _domain_kind(word: str) -> str:
+    # OpenNebula stores every attribute's name in capitals.
+    return word.lower() if word.lower() in ("host", "cluster", "datastore") else word.upper()
 
 
 def _setting(variables: Input, key: str) -> str:
@@ -87,7 +107,9 @@ def _location(entry: Input, path: Path) -> Location:
 def _candidates(variables: Input) -> tuple[Location, ...]:
     deployment, path = variables["deployment"], ("deployment", "cluster")
     if "candidates" in deployment["cluster"]:
-        own = [_location(entry, (*path, "candidates", n)) for n, entry in enumerate(deployment["cluster"]["candidates"])]
+        own = [
+            _location(entry, (*path, "candidates", n)) for n, entry in enumerate(deployment["cluster"]["candidates"])
+        ]
     else:
         own = [_location(deployment["cluster"], path)]
     return tuple(
@@ -139,6 +161,9 @@ def _group(role: str, path: Path, entry: Input, variables: Input) -> Group:
         start_script=values.get("start_script", ""),
         user_data=values.get("user_data", ""),
         context={key.upper(): value for key, value in values.get("context", {}).items()},
+        labels=values.get("labels", {}),
+        taints=tuple(values.get("taints", [])),
+        rke2_config={**variables.get("kubernetes", {}).get("rke2_config", {}), **values.get("rke2_config", {})},
     )
 
 
@@ -149,9 +174,7 @@ def _disk(entry: Input, path: Path) -> Disk:
 def _scheduling(name: str, role: str, count: int, own: Input, variables: Input) -> Scheduling:
     values = {**_SCHEDULING_DEFAULTS, **variables["deployment"].get("scheduling", {}), **own}
     policy = values.get("policy", "balance" if role == CONTROL_PLANE else "any")
-    spread_by = values["spread_by"].lower()
-    if spread_by not in ("host", "cluster", "datastore"):
-        spread_by = spread_by.upper()  # OpenNebula stores every attribute's name in capitals.
+    spread_by = _domain_kind(values["spread_by"])
     if role == ROUTER and count > 1:
         # A failover pair is pointless on one host, and cannot leave its networks' cluster.
         spread_by = spread_by if policy == "spread" and spread_by.isupper() else "host"

@@ -10,13 +10,14 @@ from .. import limits
 from ..findings import Findings, Path, variable_path
 from ..wording import did_you_mean, listed
 from .build import group_named, group_names
+from .kubernetes import RESERVED_CONFIG
 from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, WORKER, Deployment, Group
 
 _LONGEST_HOSTNAME = 63
 
 
 def check_consistency(deployment: Deployment, findings: Findings) -> None:
-    for check in (_names, _networks, _avoided_groups, _totals, _public_address):
+    for check in (_names, _networks, _avoided_groups, _totals, _public_address, _kubernetes):
         check(deployment, findings)
     for group in deployment.groups:
         _shape(deployment, group, findings)
@@ -89,6 +90,16 @@ def _public_address(deployment: Deployment, findings: Findings) -> None:
     except ValueError:
         message = f"{deployment.public_address} is not an IPv4 address."
         findings.error("input", (ROUTER, "public_address"), message, "Give a free address of the public network.")
+
+
+def _kubernetes(deployment: Deployment, findings: Findings) -> None:
+    for path in (("kubernetes",), *(group.path for group in deployment.groups)):
+        for key in sorted(_entry(deployment, path).get("rke2_config", {}).keys() & RESERVED_CONFIG):
+            message = f"RKE2's option {key} is set by the provisioner."
+            findings.error("input", (*path, "rke2_config", key), message, "Remove it.")
+    if deployment.provisioner == "direct" and not (deployment.group(ROUTER).count or deployment.kubernetes.endpoint):
+        message = "With no router, the API is reached at a control-plane node's private address."
+        findings.advise("input", (ROUTER, "enabled"), message, "Route to it, or set oneks_kubernetes.endpoint.")
 
 
 def _shape(deployment: Deployment, group: Group, findings: Findings) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from ..findings import Path
 
 ROUTER, SEED, CONTROL_PLANE, WORKER = "router", "seed", "control_plane", "worker"
+LOAD_BALANCER = "LOAD_BALANCER"  # The VMs that Cluster API's cloud controller makes. No group's name has capitals.
 DEPLOYMENT_SCHEDULING: Path = ("deployment", "scheduling")
 
 
@@ -107,6 +108,9 @@ class Group:
     start_script: str = field(repr=False)
     user_data: str = field(repr=False)
     context: Mapping[str, str] = field(repr=False)
+    labels: Mapping[str, str]
+    taints: tuple[str, ...]
+    rke2_config: Mapping[str, Any] = field(repr=False)  # Merged over that of every node.
 
     @property
     def is_node(self) -> bool:
@@ -136,10 +140,31 @@ class Identity:
 
 
 @dataclass(frozen=True)
+class Kubernetes:
+    """An empty text is unset."""
+
+    kubeconfig: str
+    endpoint: str
+    api_names: tuple[str, ...]
+    cni: str
+    ssh_keys: tuple[str, ...]
+    dns_servers: tuple[str, ...]
+    proxy: str = field(repr=False)
+    no_proxy: tuple[str, ...]
+    mirror: str = field(repr=False)
+    zone_by: str
+    seed_checks: tuple[str, ...]
+    opennebula_url: str = field(repr=False)
+    ready_timeout: int
+    drain_timeout: int
+
+
+@dataclass(frozen=True)
 class Deployment:
     identity: Identity
     provisioner: str
     kubernetes_version: str
+    kubernetes: Kubernetes
     candidates: tuple[Location, ...]
     chooses_cluster: bool
     public_address: str | None
@@ -160,7 +185,7 @@ class Deployment:
         """The sets of groups that each share one host."""
         together = [group for group in self.groups if group.scheduling.policy == "together"]
         inheriting = tuple(group.name for group in together if "policy" not in group.scheduling.own_keys)
-        alone = [(group.name,) for group in together if group.name not in inheriting]
+        alone: list[tuple[str, ...]] = [(group.name,) for group in together if group.name not in inheriting]
         return [inheriting, *alone] if inheriting else alone
 
     def avoiding_pairs(self) -> list[tuple[str, str]]:

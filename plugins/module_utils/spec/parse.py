@@ -8,6 +8,7 @@ from typing import Any
 
 from ..errors import OneksError
 from ..findings import Finding, Findings, Path, variable_path
+from ..wording import shortened
 from .build import build_deployment, build_identity
 from .consistency import check_consistency
 from .faults import schema_faults
@@ -27,6 +28,7 @@ class Parsed:
     deployment: Deployment | None
     findings: Findings
     faulty: frozenset[Path] = frozenset()
+    name: str = ""  # As the user gave it, sound or not.
 
     def is_sound(self, *prefix: str | int) -> bool:
         return not any(path[: len(prefix)] == prefix for path in self.faulty)
@@ -39,14 +41,15 @@ def parse(options: Mapping[str, Any]) -> Parsed:
     findings = Findings(errors=[_at_its_source(fault, given) for fault in faults])
     for fault in faults:
         variables = _without_section(variables, fault.path)
+    name = shortened(str(given.get("name", VARIABLES["name"]["default"])))
     if "cluster" not in variables.get("deployment", {}):
-        return Parsed(None, findings)
+        return Parsed(None, findings, name=name)
     deployment = build_deployment(variables)
     further = Findings()
     check_consistency(deployment, further)
     findings.errors += [error for error in further.errors if not _follows_from(error, faults)]
     findings.advice += further.advice
-    return Parsed(deployment, findings, frozenset(error.path for error in [*faults, *further.errors]))
+    return Parsed(deployment, findings, frozenset(error.path for error in [*faults, *further.errors]), name)
 
 
 def parse_identity(options: Mapping[str, Any]) -> Identity:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import limits
+from .kubernetes import KUBERNETES, NODE_SETTINGS
 from .vocabulary import (
     Schema,
     array,
@@ -97,7 +98,7 @@ _IMAGES = mapping(
     },
 )
 
-_MACHINE = {
+MACHINE = {
     "cpu": {"description": "Host CPUs for each VM.", "type": "number", "minimum": 0.01, "maximum": 4096},
     "vcpu": whole("CPUs that the guest sees. By default cpu, rounded up.", 1, 4096),
     "memory": megabytes("Memory for each VM."),
@@ -117,8 +118,9 @@ _SHARE = {
     "datastores": _DATASTORES,
     "images": mapping("This cluster's own image.", {"node": _IMAGES["properties"]["node"]}),
 }
-_NODE = {
-    **_MACHINE,
+NODE = {
+    **MACHINE,
+    **NODE_SETTINGS,
     "pci": array("PCI devices for each VM.", _PCI, maxItems=limits.PCI_KINDS),
     "topology": mapping(
         "CPU pinning and huge pages. Only an administrator may set them.",
@@ -183,7 +185,7 @@ VARIABLES: dict[str, Schema] = {
         {
             "flavour": choice("One node or three.", *CONTROL_PLANE_FLAVOURS, default="standalone"),
             "count": whole("How many nodes, in place of the flavour's.", 1, 15),
-            **_NODE,
+            **NODE,
         },
     ),
     "workers": array(
@@ -198,7 +200,7 @@ VARIABLES: dict[str, Schema] = {
                 ),
                 "flavour": choice("The size of a node.", *WORKER_FLAVOURS, default="small"),
                 "count": whole("How many nodes.", 0, limits.VMS, default=1),
-                **_NODE,
+                **NODE,
             },
             required=["name"],
         ),
@@ -206,7 +208,7 @@ VARIABLES: dict[str, Schema] = {
     ),
     "seed": mapping(
         "The VM that goes first, and is retired once the control plane is up.",
-        {"enabled": flag("Whether there is one.", default=True), **_MACHINE},
+        {"enabled": flag("Whether there is one.", default=True), **MACHINE},
     ),
     "router": mapping(
         "The virtual router between the two networks.",
@@ -214,10 +216,11 @@ VARIABLES: dict[str, Schema] = {
             "enabled": flag("Whether there is one.", default=True),
             "count": whole("One VM, or a failover pair on different hosts.", 1, 2, default=1),
             "public_address": patterned("Its address on the public network.", r"[0-9.]{7,15}", "an IPv4 address"),
-            **_MACHINE,
+            **MACHINE,
         },
     ),
     "images": _IMAGES,
+    "kubernetes": KUBERNETES,
 }
 
 # Flat variables that a survey can set. overrides.py says where each one lands.

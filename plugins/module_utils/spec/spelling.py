@@ -130,6 +130,18 @@ def _words(value: Any) -> Any:
     return re.findall(r"[^,\s]+", value) if isinstance(value, str) else value
 
 
+def _line(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
+def _taint(value: Any) -> Any:
+    """A taint as a manifest writes it."""
+    if not (isinstance(value, dict) and {"key", "effect"} <= value.keys() <= {"key", "value", "effect"}):
+        return _line(value)
+    text = json.dumps(value["value"]) if isinstance(value.get("value"), bool) else value.get("value")
+    return f"{value['key']}{'' if text is None else f'={text}'}:{value['effect']}"
+
+
 _SPELLINGS: dict[str, Callable[[Any], Any]] = {
     "size": _size,
     "reference": _reference,
@@ -137,6 +149,8 @@ _SPELLINGS: dict[str, Callable[[Any], Any]] = {
     "pci": _pci,
     "version": _version,
     "words": _words,
+    "line": _line,
+    "taint": _taint,
 }
 _SCALARS: dict[str, Callable[[Any], Any]] = {
     "integer": lambda value: _integer(_number(_integer(value))),

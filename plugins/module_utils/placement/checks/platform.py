@@ -50,3 +50,7 @@ def check_provisioner(survey: Survey, _roster: Roster, findings: Findings) -> No
     if survey.estate.vms and was not in (None, wanted) and "cluster_api" in (was, wanted):
         message = f"Deployment {survey.deployment.name} was built by provisioner {was}, so {wanted} cannot take it on."
         findings.error("input", ("provisioner",), message, f"Set oneks_provisioner to {was}.")
+    cni = survey.estate.recorded("CNI")
+    if survey.estate.vms and wanted != "none" and cni not in (None, survey.deployment.kubernetes.cni):
+        message = f"The cluster runs the network plugin {cni}, and RKE2 cannot change that."
+        findings.error("input", ("kubernetes", "cni"), message, f"Set oneks_kubernetes.cni to {cni}.")

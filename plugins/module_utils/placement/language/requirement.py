@@ -80,7 +80,9 @@ class _Parser:
         if sign in "<>":
             return _number_test(name.text, sign, self.tokens.expect("integer", "float", wanted="a number"))
         value = self.tokens.expect("string", "integer", "float", wanted="a value")
-        return _text_test(name.text, sign, value.text) if value.kind == "string" else _number_test(name.text, sign, value)
+        return (
+            _text_test(name.text, sign, value.text) if value.kind == "string" else _number_test(name.text, sign, value)
+        )
 
 
 def _text_test(name: str, sign: str, pattern: str) -> Test:

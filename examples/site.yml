@@ -1,0 +1,3 @@
+---
+- name: Validate and build the cluster
+  ansible.builtin.import_playbook: oneks.cluster.site

@@ -1,0 +1,31 @@
+# shellcheck shell=sh
+# Sent ahead of every script. The ONEKS_ variables arrive as base64, so no value is ever read as shell.
+set -eu
+
+# As DESTDIR does, ONEKS_ROOT moves every path.
+# shellcheck disable=SC2034 # The scripts that follow use these.
+{
+    root=${ONEKS_ROOT:-}
+    config_dir=$root/etc/rancher/rke2
+    data_dir=$root/var/lib/rancher/rke2
+    state_dir=$root/var/lib/oneks
+}
+PATH=$PATH:$root/usr/local/bin:$root/opt/rke2/bin
+
+fail() {
+    printf '%s\n' "$1" >&2
+    exit 1
+}
+
+use_proxy() {
+    if [ -n "$ONEKS_PROXY" ]; then
+        export http_proxy="$ONEKS_PROXY" https_proxy="$ONEKS_PROXY" no_proxy="$ONEKS_NO_PROXY"
+    fi
+}
+
+architecture() {
+    case $(uname -m) in
+        aarch64 | arm64) echo arm64 ;;
+        *) echo amd64 ;;
+    esac
+}

@@ -1,0 +1,12 @@
+---
+requires_ansible: ">=2.18.0"
+action_groups:
+  oneks:
+    - oneks_audit
+    - oneks_discover
+    - oneks_info
+    - oneks_kubernetes
+    - oneks_rebalance
+    - oneks_upgrade
+    - oneks_validate_placement
+    - oneks_vm

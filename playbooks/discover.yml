@@ -1,0 +1,7 @@
+---
+- name: Discover the cloud
+  hosts: "{{ oneks_hosts | default('localhost') }}"
+  connection: local
+  gather_facts: false
+  roles:
+    - oneks.cluster.discover

@@ -1,0 +1,7 @@
+---
+- name: Validate the deployment
+  hosts: "{{ oneks_hosts | default('localhost') }}"
+  connection: local
+  gather_facts: false
+  roles:
+    - oneks.cluster.validate

@@ -1,0 +1,84 @@
+# Written by `make generate`. Change the schema or the module, and run that.
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  name:
+    description: The deployment's name, which starts each VM's name. By default oneks.
+    type: raw
+  owner:
+    description: The OpenNebula user who owns the deployment. By default, the caller.
+    type: raw
+  kubernetes_version:
+    description: The version of Kubernetes. By default v1.34.2.
+    type: raw
+  provisioner:
+    description: What installs Kubernetes. One of direct, cluster_api, none. By default direct.
+    type: raw
+  protected:
+    description: True is stored with the deployment and makes destroy refuse. Only an explicit false lifts
+      it.
+    type: raw
+  deployment:
+    description: Where the Kubernetes cluster runs.
+    type: raw
+  control_plane:
+    description: The control-plane nodes. Its keys are flavour, count, cpu, vcpu, memory, disk_size, scheduling,
+      security_groups, disks, start_script, user_data, context, labels, taints, rke2_config, pci, topology,
+      cluster, clusters. docs/variables.md describes them.
+    type: raw
+  workers:
+    description: The groups of worker nodes. Its keys are name, flavour, count, cpu, vcpu, memory, disk_size,
+      scheduling, security_groups, disks, start_script, user_data, context, labels, taints, rke2_config,
+      pci, topology, cluster, clusters. docs/variables.md describes them.
+    type: raw
+  seed:
+    description: The VM that goes first, and is retired once the control plane is up. Its keys are enabled,
+      cpu, vcpu, memory, disk_size, scheduling, security_groups, disks, start_script, user_data, context.
+      docs/variables.md describes them.
+    type: raw
+  router:
+    description: The virtual router between the two networks. Its keys are enabled, count, public_address,
+      cpu, vcpu, memory, disk_size, scheduling, security_groups, disks, start_script, user_data, context.
+      docs/variables.md describes them.
+    type: raw
+  images:
+    description: The images to boot.
+    type: raw
+  kubernetes:
+    description: How Kubernetes is installed and reached. Its keys are kubeconfig, endpoint, api_names,
+      cni, rke2_config, ssh_keys, dns_servers, proxy, no_proxy, mirror, zone_by, seed_checks, opennebula_url,
+      ready_timeout, drain_timeout. docs/variables.md describes them.
+    type: raw
+  cluster:
+    description: Overrides `deployment.cluster`.
+    type: raw
+  public_network:
+    description: Overrides `deployment.networks.public`.
+    type: raw
+  private_network:
+    description: Overrides `deployment.networks.private`.
+    type: raw
+  policy:
+    description: Overrides `deployment.scheduling.policy`. One of any, together, spread, balance, pack,
+      least_loaded.
+    type: raw
+  spread_by:
+    description: Overrides `deployment.scheduling.spread_by`.
+    type: raw
+  control_plane_flavour:
+    description: Overrides the control plane's flavour. One of standalone, ha.
+    type: raw
+  worker_count:
+    description: Overrides the first worker group's count, or makes a group called general.
+    type: raw
+  worker_flavour:
+    description: Overrides the first worker group's flavour. One of small, medium, large.
+    type: raw
+  solver_timeout:
+    description: The seconds that the search for a placement may take.
+    type: float
+    default: 30
+"""

@@ -1,0 +1,57 @@
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  from_variables:
+    description:
+      - Take each option that the task leaves out from the variable of the same name with the prefix C(oneks_),
+        and C(deployment) from the variable C(deployment). The roles do this.
+      - The options C(group), C(all_workers) and C(state) are never taken so.
+    type: bool
+    default: false
+attributes:
+  action:
+    description: Has an action plugin, which runs it in the controller's own process where the connection is local.
+    support: full
+  action_group:
+    description: Takes defaults from C(group/oneks.cluster.oneks) in C(module_defaults).
+    support: full
+    membership:
+      - oneks.cluster.oneks
+  async:
+    description: Can be used with the keyword C(async).
+    support: full
+  check_mode:
+    description: Can say what it would change, without changing it.
+    support: full
+"""
+
+    READING = r"""
+options: {}
+attributes:
+  diff_mode:
+    description: Can show what it changes.
+    support: N/A
+    details: It changes nothing in OpenNebula or Kubernetes.
+"""
+
+    WRITING = r"""
+options:
+  wait_timeout:
+    description: The seconds without any progress after which a wait for VMs or an image fails.
+    type: float
+    default: 600
+  lock_timeout:
+    description: The seconds to wait for another run on the same deployment. At least 30 are waited.
+    type: float
+    default: 120
+  guest_scripts:
+    description: The scripts that run in guests. The action plugin sets this, so leave it out.
+    type: dict
+attributes:
+  diff_mode:
+    description: Can show what it changes.
+    support: full
+"""

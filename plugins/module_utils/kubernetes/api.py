@@ -1,0 +1,131 @@
+"""The few calls that the collection makes to the Kubernetes API."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import json
+import random
+import ssl
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlencode
+
+from .. import limits
+from ..errors import OneksError
+from .kubeconfig import Kubeconfig
+
+Object = dict[str, Any]
+
+FIRST_PAUSE = 0.25
+_ATTEMPTS = 5
+_PAGE = 250
+
+
+class ApiError(OneksError):
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status  # 0 where there was no answer.
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (0, 502, 503, 504)
+
+
+class Api:
+    """Every call here may be made twice, so all are retried: the router needs a moment to drop a dead server."""
+
+    def __init__(self, kubeconfig: Kubeconfig, timeout: float) -> None:
+        self.kubeconfig, self._timeout = kubeconfig, timeout
+        self._opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=_context(kubeconfig)))
+
+    def accepts_us(self) -> bool:
+        with suppress(ApiError):
+            return bool(self._attempt("GET", "/api/v1/nodes?limit=1", None, ""))
+        return False
+
+    def get(self, path: str) -> Object | None:
+        return self._unless_missing("GET", path)
+
+    def items(self, path: str, **query: str) -> list[Object]:
+        found: list[Object] = []
+        while True:
+            page = self._call("GET", f"{path}?{urlencode({**query, 'limit': _PAGE})}")
+            found += page.get("items") or []
+            if not (token := page.get("metadata", {}).get("continue")):
+                return found
+            query["continue"] = token
+
+    def create(self, path: str, body: Object) -> None:
+        self._unless_missing("POST", path, body, "application/json")
+
+    def patch(self, path: str, body: Object) -> None:
+        self._unless_missing("PATCH", path, body, "application/merge-patch+json")
+
+    def apply(self, path: str, body: Object) -> None:
+        query = urlencode({"fieldManager": "oneks.cluster", "force": "true", "fieldValidation": "Strict"})
+        self._call("PATCH", f"{path}?{query}", body, "application/apply-patch+yaml")
+
+    def delete(self, path: str) -> None:
+        self._unless_missing("DELETE", path)
+
+    def _unless_missing(self, method: str, path: str, body: Object | None = None, kind: str = "") -> Object | None:
+        try:
+            return self._call(method, path, body, kind)
+        except ApiError as error:
+            if error.status != http.HTTPStatus.NOT_FOUND:
+                raise
+        return None
+
+    def _call(self, method: str, path: str, body: Object | None = None, kind: str = "") -> Object:
+        deadline = time.monotonic() + self._timeout
+        for attempt in range(_ATTEMPTS - 1):
+            try:
+                return self._attempt(method, path, body, kind)
+            except ApiError as error:
+                if not error.may_pass or time.monotonic() > deadline:
+                    raise
+            time.sleep(FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1.5))
+        return self._attempt(method, path, body, kind)
+
+    def _attempt(self, method: str, path: str, body: Object | None, kind: str) -> Object:
+        server = self.kubeconfig.server
+        headers = {"Accept": "application/json", **({"Content-Type": kind} if kind else {})}
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(server + path, data, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=self._timeout) as response:
+                return dict(json.loads(response.read(limits.REPLY_BYTES)))
+        except urllib.error.HTTPError as error:
+            with error:
+                raise ApiError(f"Kubernetes at {server} refused: {_reason(error)}", error.code) from None
+        except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
+            cause = getattr(error, "reason", error)
+            said = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None) or cause
+            raise ApiError(f"Kubernetes at {server} does not answer: {str(said).rstrip('.')}.") from None
+
+
+def _reason(error: urllib.error.HTTPError) -> str:
+    try:
+        status = json.loads(error.read(limits.TEXT_CHARACTERS))
+        causes = [cause["message"] for cause in (status.get("details") or {}).get("causes") or []]
+        return " ".join(f"{part.rstrip('.')}." for part in (status["message"], *causes))
+    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError, AttributeError):
+        return f"HTTP {error.code}."
+
+
+def _context(kubeconfig: Kubeconfig) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        context.load_verify_locations(cadata=base64.b64decode(kubeconfig.authority).decode())
+        with tempfile.NamedTemporaryFile() as file:  # The ssl module takes a key from a file only.
+            file.write(base64.b64decode(kubeconfig.certificate) + b"\n" + base64.b64decode(kubeconfig.key))
+            file.flush()
+            context.load_cert_chain(file.name)
+    except (ssl.SSLError, ValueError):
+        raise ApiError("The kubeconfig's certificates cannot be read.") from None
+    return context

@@ -1,0 +1,103 @@
+"""The administrator's credentials, as RKE2 writes them and as the user gets them."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import MissingLibrary, OneksError
+
+try:
+    import yaml
+except ImportError:
+    HAS_YAML = False
+else:
+    HAS_YAML = True
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    """The three credentials are PEM, in base64."""
+
+    server: str
+    authority: str = field(repr=False)
+    certificate: str = field(repr=False)
+    key: str = field(repr=False)
+
+    @classmethod
+    def parse(cls, text: str) -> Kubeconfig | None:
+        try:
+            document = _loaded(text)
+            cluster, user = document["clusters"][0]["cluster"], document["users"][0]["user"]
+            values = cluster["server"], cluster["certificate-authority-data"]
+            return cls(*map(str, (*values, user["client-certificate-data"], user["client-key-data"])))
+        except (LookupError, TypeError):
+            return None
+
+    def text(self, name: str) -> str:
+        user = {"client-certificate-data": self.certificate, "client-key-data": self.key}
+        cluster = {"server": self.server, "certificate-authority-data": self.authority}
+        document = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": name, "cluster": cluster}],
+            "users": [{"name": name, "user": user}],
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "current-context": name,
+        }
+        return as_yaml([document])
+
+
+@dataclass(frozen=True)
+class KubeconfigFile:
+    path: Path
+    name: str
+
+    @classmethod
+    def at(cls, path: str, name: str) -> KubeconfigFile:
+        return cls(Path(os.path.realpath(os.path.expanduser(path))), name)
+
+    def read(self) -> Kubeconfig | None:
+        """Refuses a file that holds anything else, so that a path such as ~/.kube/config costs nobody their work."""
+        try:
+            text = self.path.read_text(encoding="utf-8", errors="replace")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise OneksError(f"The kubeconfig {self.path} cannot be read: {error.strerror}.") from None
+        kubeconfig = Kubeconfig.parse(text)
+        if text.strip() and (kubeconfig is None or [c.get("name") for c in _loaded(text)["clusters"]] != [self.name]):
+            message = f"{self.path} holds more than the kubeconfig of {self.name}, so it is not overwritten."
+            raise OneksError(f"{message} Give oneks_kubernetes.kubeconfig a file of its own.")
+        return kubeconfig
+
+    def holds(self, kubeconfig: Kubeconfig) -> bool:
+        return self.read() == kubeconfig and self.path.stat().st_mode & 0o777 == 0o600
+
+    def write(self, kubeconfig: Kubeconfig) -> None:
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            descriptor, draft = tempfile.mkstemp(dir=self.path.parent)  # With mode 0600 from the start.
+            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+                file.write(kubeconfig.text(self.name))
+            os.replace(draft, self.path)
+        except OSError as error:
+            raise OneksError(f"The kubeconfig {self.path} cannot be written: {error.strerror}.") from None
+
+
+def as_yaml(documents: list[dict[str, Any]]) -> str:
+    if not HAS_YAML:
+        raise MissingLibrary("PyYAML")
+    return str(yaml.safe_dump_all(documents, sort_keys=False, width=2**31))
+
+
+def _loaded(text: str) -> Any:
+    if not HAS_YAML:
+        raise MissingLibrary("PyYAML")
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        return None

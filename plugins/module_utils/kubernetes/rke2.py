@@ -1,0 +1,86 @@
+"""What RKE2 is told on a node, where it comes from, and the secrets that its servers keep."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from ..spec.model import CONTROL_PLANE, Group, Kubernetes
+from .kubeconfig import Kubeconfig
+
+API_PORT, JOIN_PORT = 6443, 9345
+_INSTALLER = "https://get.rke2.io"
+_RELEASES = "https://github.com/rancher/rke2/releases/download"
+_CONFIG_DIR = "/etc/rancher/rke2"
+_NEVER_PROXIED = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "localhost", ".svc", ".cluster.local")
+# A kubelet refuses to start with a label of these domains, but for a few.
+_RESERVED_LABEL = re.compile(r"(?!topology\.kubernetes\.io/(?:zone|region)$)(?:.*\.)?(?:kubernetes|k8s)\.io/.*")
+_TOKEN = re.compile(r"K10[0-9a-f]+::\S+|\b[0-9a-f]{64}\b")
+
+
+@dataclass(frozen=True)
+class Secrets:
+    kubeconfig: Kubeconfig
+    server_token: str = field(repr=False)
+    agent_token: str = field(repr=False)
+    agent_secret: str = field(repr=False)  # What every server is configured with, and makes the agent token from.
+
+    @classmethod
+    def parse(cls, output: str) -> Secrets | None:
+        """None while the server has not written them."""
+        try:
+            pairs = (line.split(" ", 1) for line in output.splitlines())
+            values = {name: base64.b64decode(value).decode().strip() for name, value in pairs}
+        except ValueError:
+            return None
+        kubeconfig = Kubeconfig.parse(values.get("kubeconfig", ""))
+        tokens = (values.get(name, "") for name in ("server_token", "agent_token", "agent_secret"))
+        return cls(kubeconfig, *tokens) if kubeconfig and "server_token" in values else None
+
+
+def release(version: str) -> str:
+    return version if "+" in version else f"{version}+rke2r1"
+
+
+def version_numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", release(version).replace("+rke2r", "."))))
+
+
+def download_values(settings: Kubernetes, version: str, local: Sequence[str] = ()) -> dict[str, str]:
+    """For the guest scripts. `local` are the cluster's own addresses."""
+    return {
+        "INSTALLER_URL": f"{settings.mirror}/install.sh" if settings.mirror else _INSTALLER,
+        "RELEASE_URL": f"{settings.mirror or _RELEASES}/{quote(release(version))}",
+        "IS_MIRROR": "yes" if settings.mirror else "",
+        "PROXY": settings.proxy,
+        "NO_PROXY": ",".join(dict.fromkeys([*_NEVER_PROXIED, *local, *settings.no_proxy])),
+    }
+
+
+def node_config(
+    settings: Kubernetes, group: Group, name: str, labels: Mapping[str, str], join_at: str | None, names: Sequence[str]
+) -> str:
+    """config.yaml, as JSON, which YAML includes. `names` go into the API's certificate."""
+    config: dict[str, Any] = {
+        "node-name": name,
+        "token-file": f"{_CONFIG_DIR}/token",
+        "server": join_at and f"https://{f'[{join_at}]' if ':' in join_at else join_at}:{JOIN_PORT}",
+        "node-label": [f"{key}={value}" for key, value in labels.items() if not _RESERVED_LABEL.fullmatch(key)],
+        "node-taint": list(group.taints),
+    }
+    if group.role == CONTROL_PLANE:
+        config |= {"agent-token-file": f"{_CONFIG_DIR}/agent-token", "cni": settings.cni, "tls-san": list(names)}
+    config = {key: value for key, value in config.items() if value}
+    for key, value in group.rke2_config.items():
+        is_list = isinstance(config.get(key), list)
+        config[key] = config[key] + (value if isinstance(value, list) else [value]) if is_list else value
+    return json.dumps(config, indent=2, ensure_ascii=False)
+
+
+def log_tail(text: str) -> str:
+    return _TOKEN.sub("(hidden)", text).strip() or "(empty)"

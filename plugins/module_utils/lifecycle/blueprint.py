@@ -1,0 +1,89 @@
+"""What a VM of a group is made of, as the attributes of an OpenNebula template."""
+
+from __future__ import annotations
+
+from ..cloud.networks import Network
+from ..cloud.template import Attributes, encoded
+from ..placement.drift import settings_digest
+from ..placement.rules import grouping_for, rules_for
+from ..placement.solver.problem import Spot
+from ..placement.survey import Survey
+from ..placement.targets import Target, TargetDisk
+from ..spec.model import ROUTER, Group
+
+
+def target_at(survey: Survey, group: Group, spot: Spot | None) -> Target:
+    return survey.target(group, (spot and survey.site_in(group, spot.cluster)) or survey.sites(group)[0])
+
+
+def blueprint(survey: Survey, group: Group, spot: Spot | None, **details: object) -> Attributes:
+    """`details` go into the tag."""
+    target = target_at(survey, group, spot)
+    tag = survey.estate.tag(group.name, CLUSTER_ID=target.site.cluster.id, SETTINGS=settings_digest(group), **details)
+    return {
+        "CPU": f"{group.cpu / 100:g}",
+        "VCPU": group.vcpu,
+        "MEMORY": group.memory,
+        "OS": {"ARCH": group.scheduling.arch},
+        # The default model hides from the guest the very features that it was placed for.
+        "CPU_MODEL": {"MODEL": "host-passthrough" if group.scheduling.cpu_features else None},
+        "TOPOLOGY": {
+            "PIN_POLICY": group.pin_policy.upper() if group.is_pinned else None,
+            "HUGEPAGE_SIZE": group.hugepage_size or None,
+        },
+        "PCI": [
+            {key: code or None for key, code in zip(("VENDOR", "DEVICE", "CLASS"), kind.codes, strict=True)}
+            for kind in group.pci
+        ],
+        "DISK": [_disk(disk) for disk in target.disks],
+        # A router's VMs take their NICs from the router.
+        "NIC": [] if group.role == ROUTER else [_node_nic(survey, target, network) for network in target.networks],
+        "NIC_DEFAULT": {"MODEL": "virtio"},
+        "GRAPHICS": {"TYPE": "vnc", "LISTEN": "0.0.0.0"},
+        "FEATURES": {"GUEST_AGENT": True},
+        "CONTEXT": _context(survey, group),
+        "VMGROUP": _membership(survey, group),
+        **{key: value or None for key, value in rules_for(survey, group, spot).attributes().items()},
+        **tag.attributes(),
+    }
+
+
+def nic(target: Target, network: Network) -> Attributes:
+    return {"NETWORK_ID": network.id, "SECURITY_GROUPS": ",".join(map(str, target.security_group_ids)) or None}
+
+
+def _node_nic(survey: Survey, target: Target, network: Network) -> Attributes:
+    has_router = target.group.is_node and survey.deployment.group(ROUTER).count > 0
+    router = next(iter(survey.estate.routers), None) if has_router else None
+    gateway = router.addresses[-1] if router and router.network_ids[-1:] == (network.id,) else None
+    servers = " ".join(survey.deployment.kubernetes.dns_servers) or None
+    return {**nic(target, network), "GATEWAY": gateway, "DNS": gateway or servers}
+
+
+def _disk(disk: TargetDisk) -> Attributes:
+    if disk.source is None or disk.source.image is None:
+        return {"TYPE": "fs", "FORMAT": "raw", "SIZE": disk.size}
+    return {"IMAGE_ID": disk.source.image.id, "SIZE": disk.size if disk.size > disk.source.size else None}
+
+
+def _context(survey: Survey, group: Group) -> Attributes:
+    encoding = "base64" if group.user_data else None
+    return {
+        "NETWORK": True,
+        "SET_HOSTNAME": "$NAME",
+        "GROW_FS": "/",
+        "SSH_PUBLIC_KEY": "\n".join(["$USER[SSH_PUBLIC_KEY]", *survey.deployment.kubernetes.ssh_keys]),
+        "TOKEN": True if survey.snapshot.settings.onegate_endpoint else None,
+        "START_SCRIPT_BASE64": encoded(group.start_script) or None,
+        "USER_DATA": encoded(group.user_data) or None,
+        "USER_DATA_ENCODING": encoding,  # As OpenNebula's context packages spell it,
+        "USERDATA_ENCODING": encoding,  # and as cloud-init does.
+        **group.context,
+    }
+
+
+def _membership(survey: Survey, group: Group) -> Attributes | None:
+    grouping = grouping_for(survey.deployment)
+    role = grouping.role_of.get(group.name)
+    vm_group = grouping.served_by(survey.estate.vm_groups) if role else None
+    return {"VMGROUP_ID": vm_group.id, "ROLE": role} if vm_group else None

@@ -1,0 +1,131 @@
+"""Takes VMs from hold to running, on their planned hosts or on those that OpenNebula's scheduler picks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from ..cloud.snapshot import read_vms
+from ..cloud.vms import Vm
+from ..errors import OneksError, Setback, WrongState
+from ..placement.rules import rules_for
+from ..placement.solver.problem import Spot
+from ..placement.survey import Survey
+from ..placement.verdict import PlannedVm
+from .removal import remove_vms
+from .run import Run
+
+Batch = Mapping[int, PlannedVm]  # By the VM's id.
+
+# The scheduler says these of a VM that it will place in a later round.
+_PASSING = re.compile(r"Dispatch limit reached|Cannot dispatch VM to any Host")
+_TIME_STAMP = re.compile(r"^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: ?")
+_ANY_DATASTORE = -1
+
+
+def dispatch(run: Run, survey: Survey, batch: Batch) -> None:
+    spots = {vm_id: spot for vm_id, planned in batch.items() if (spot := planned_spot(planned))}
+    # vm.deploy takes a disabled host, and two calls at once can both pass its check of capacity.
+    deployed = spots if survey.snapshot.caller.is_admin else {}
+    _check_hosts(run, batch, deployed, were_sent=False)
+    # OpenNebula hands out the first device that matches, so the choosiest VM goes first.
+    for vm_id in sorted(deployed, key=lambda vm_id: sum(kind.codes.count("") for kind in batch[vm_id].group.pci[:1])):
+        _deploy(run, vm_id, batch[vm_id], deployed[vm_id])
+    _check_hosts(run, batch, deployed, were_sent=True)
+    left = {vm_id: planned for vm_id, planned in batch.items() if vm_id not in deployed}
+    for vm_id, planned in left.items():
+        _pin(run, survey, vm_id, planned, spots.get(vm_id))
+    for vm_id, planned in left.items():
+        if planned.existing is None or planned.existing.state == "HOLD":
+            run.client.write("vm.action", "release", vm_id)
+
+
+def await_running(run: Run, batch: Batch) -> None:
+    def outstanding() -> list[str]:
+        vms = read_vms(run.client, batch).values()
+        if failed := [vm for vm in vms if vm.has_failed]:
+            reason = reason_of(failed[0], "ERROR") or "OpenNebula gives no reason"
+            message = f"{failed[0]} is in state {failed[0].state} on host {failed[0].host_name}: {reason}."
+            raise Setback(message, (vm.host_id for vm in failed if vm.host_id is not None))
+        if gone := next((vm for vm in vms if vm.is_ending), None):
+            raise Setback(f"{gone} was terminated while it started.")
+        unplaced = [vm for vm in vms if vm.state == "PENDING"]
+        _refuse_the_stranded(unplaced, batch)
+        return [_doing(vm) for vm in vms if not vm.is_running]
+
+    run.waiter.until(outstanding)
+
+
+def planned_spot(planned: PlannedVm) -> Spot | None:
+    """None where OpenNebula's scheduler is to choose."""
+    scheduling = planned.group.scheduling
+    # Left to itself, the scheduler starts a set of groups on a host that the later ones may not fit.
+    is_ours = scheduling.placed_by == "plan" or scheduling.policy == "together"
+    return planned.spot if is_ours and planned.spot and planned.spot.host >= 0 else None
+
+
+def reason_of(vm: Vm, attribute: str) -> str:
+    return " ".join(_TIME_STAMP.sub("", vm.attributes.get(attribute, "")).split()).rstrip(".")
+
+
+def refusal_of(vm: Vm) -> str:
+    """Why the scheduler cannot place a pending VM, unless that will pass."""
+    said = reason_of(vm, "SCHED_MESSAGE") if vm.state == "PENDING" else ""
+    return "" if _PASSING.search(said) else said
+
+
+def _doing(vm: Vm) -> str:
+    said = reason_of(vm, "SCHED_MESSAGE") if vm.state == "PENDING" else ""
+    return f"{vm} is in state {vm.state}{said and f' ({said})'}"
+
+
+def _refuse_the_stranded(unplaced: list[Vm], batch: Batch) -> None:
+    # The members of a set that shares a host are refused until the first of them has been sent.
+    followers = [vm for vm in unplaced if batch[vm.id].group.scheduling.policy == "together"][1:]
+    stranded = [vm for vm in unplaced if refusal_of(vm) and not (vm in followers and "affinity" in refusal_of(vm))]
+    if stranded:
+        message = f"OpenNebula's scheduler finds no place for {stranded[0]}: {refusal_of(stranded[0])}."
+        pinned = [spot.host for vm in stranded if (spot := planned_spot(batch[vm.id]))]
+        raise Setback(message, pinned) if pinned else OneksError(message)
+
+
+def _deploy(run: Run, vm_id: int, planned: PlannedVm, spot: Spot) -> None:
+    try:
+        run.client.write(
+            "vm.deploy", vm_id, spot.host, True, _ANY_DATASTORE if spot.datastore is None else spot.datastore
+        )
+    except WrongState as error:
+        # The next plan sees a host that has filled up. One that refuses twice has a cause that plans cannot see.
+        message = f"Host {spot.host} did not take {planned.name}: {str(error).rstrip('.')}."
+        has_refused = any(earlier.startswith(f"Host {spot.host} did not take") for earlier in run.setbacks)
+        raise Setback(message, [spot.host] * has_refused) from None
+
+
+def _pin(run: Run, survey: Survey, vm_id: int, planned: PlannedVm, spot: Spot | None) -> None:
+    """The pin is relaxed once the VM runs, when its rules are next made to match."""
+    rules = rules_for(survey, planned.group, planned.spot).attributes()
+    terms = [f"ID = {spot.host}"] if spot else [f"ID != {host_id}" for host_id in sorted(run.shunned)]
+    if terms or planned.existing:
+        rules["SCHED_REQUIREMENTS"] = " & ".join([rules["SCHED_REQUIREMENTS"], *terms])
+        if spot and spot.datastore is not None:
+            rules["SCHED_DS_REQUIREMENTS"] = f"ID = {spot.datastore}"
+        has_spoken = planned.existing and "SCHED_MESSAGE" in planned.existing.attributes
+        run.client.merge("vm", vm_id, {**rules, "SCHED_MESSAGE": "" if has_spoken else None})
+
+
+def _check_hosts(run: Run, batch: Batch, spots: Mapping[int, Spot], were_sent: bool) -> None:
+    hosts = run.look().hosts if spots else {}
+    free = {host.id: [host.free_cpu, host.free_memory] for host in hosts.values()}
+    misplaced, message = [], ""
+    for vm_id, spot in reversed(list(spots.items())):
+        host = hosts.get(spot.host)
+        if host is None or host.trouble or min(free[host.id]) < 0:
+            state = "gone" if host is None else host.trouble or "overfilled"
+            message = f"Host {host or spot.host} is {state} since {batch[vm_id].name} was planned for it."
+            misplaced.append(vm_id)
+            if host:
+                free[host.id][0] += batch[vm_id].group.cpu
+                free[host.id][1] += batch[vm_id].group.memory
+    if misplaced:
+        remove_vms(run, misplaced if were_sent else [])
+        raise Setback(message)

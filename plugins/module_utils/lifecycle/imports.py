@@ -1,0 +1,49 @@
+"""Brings in the images that a plan needs. They belong to no deployment, and outlive all of them."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from ..cloud.storage import Image
+from ..cloud.tags import Tag
+from ..cloud.template import render
+from ..errors import OneksError
+from ..placement.budget import imports_of
+from ..placement.images import Import
+from ..placement.targets import Target
+from .changes import Change, Step
+from .run import Run
+
+
+def import_steps(run: Run, targets: list[Target]) -> Iterator[Step]:
+    imports = imports_of(targets)
+    images = (target.boot.image for target in targets if target.boot and target.boot.image)
+    arriving = [image.id for image in images if image.is_arriving]
+    if imports or arriving:
+        changes = [Change("import", "image", item.name, f"{item.title}, into {item.datastore}") for item in imports]
+        yield Step(changes, partial(_bring_in, run, imports, arriving), outdates_plan=True)
+
+
+def _bring_in(run: Run, imports: Sequence[Import], arriving: Sequence[int]) -> None:
+    image_ids = {*arriving, *(_start(run, item) for item in imports)}
+
+    def outstanding() -> list[str]:
+        images = [Image.read(run.client.read("image.info", image_id)) for image_id in sorted(image_ids)]
+        if failed := next((image for image in images if image.state == "ERROR"), None):
+            raise OneksError(f"Image {failed} could not be imported: {failed.error.rstrip('.')}.")
+        return [f"image {image} is being imported" for image in images if not image.is_ready]
+
+    run.waiter.until(outstanding)
+
+
+def _start(run: Run, item: Import) -> int:
+    if item.failed:
+        run.client.delete("image", item.failed.id)
+    source = {"FROM_APP": item.app.id} if item.app else {"PATH": item.url, "TYPE": "OS", "DEV_PREFIX": "vd"}
+    text = render({"NAME": item.name, **source, **Tag("", "", None).changed(SOURCE=item.source).attributes()})
+    if item.app:
+        # An app brings its image's attributes, already in template syntax.
+        text += "\n" + base64.b64decode(item.app.image_template).decode(errors="replace")
+    return int(run.client.write("image.allocate", text, item.datastore.id, False))

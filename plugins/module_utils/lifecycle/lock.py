@@ -1,0 +1,127 @@
+"""Lets one run at a time change a deployment, and frees itself when its holder dies.
+
+A run that wants the lock creates a ticket, which is a document, and holds the lock once it then sees no other.
+Of two that meet, the later withdraws. A ticket whose count of beats stands still for a lease is removed.
+No two clocks are ever compared.
+"""
+
+from __future__ import annotations
+
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+from ..cloud.client import Client
+from ..cloud.fields import Owned
+from ..cloud.snapshot import Snapshot
+from ..cloud.tags import DOCUMENT_TYPE
+from ..errors import NoSuchObject, OneksError, Stalled, UncertainWrite
+from ..placement.estate import LOCK, Estate
+from ..waiter import Waiter
+from .ownership import hand_over
+
+LEASE_SECONDS = 20.0
+_BEATS_IN_A_LEASE = 5
+
+
+class Lock:
+    def __init__(self, estate: Estate) -> None:
+        self._estate, self._client = estate, estate.snapshot.client
+        self._run = secrets.token_hex(8)
+        self._ticket_id: int | None = None
+        self._beats = 0
+        self._last_beat = 0.0
+        self._observed: dict[int, tuple[str, float]] = {}
+        self._released = threading.Event()
+
+    def acquire(self, waiter: Waiter, seconds: float) -> None:
+        threading.Thread(target=self._keep_alive, daemon=True).start()
+        try:
+            # Waiting out a dead run's lease is always worth it.
+            waiter.until(self._contend, max(seconds, 1.5 * LEASE_SECONDS))
+        except Stalled:
+            raise OneksError(
+                f"Another run is changing deployment {self._estate.name}, and has not finished. "
+                "Run again when it has, or raise oneks_lock_timeout."
+            ) from None
+
+    def confirm(self) -> None:
+        """Called before each write, so that a run that has slept through its lease does not go on."""
+        if time.monotonic() - self._last_beat > LEASE_SECONDS / 2:
+            try:
+                self._beat(Client(self._client.connection))
+            except NoSuchObject:
+                message = f"This run stood still for too long, and another has taken over {self._estate.name}."
+                raise OneksError(message) from None
+
+    def release(self) -> None:
+        self._released.set()
+        with suppress(OneksError):  # A ticket that stays behind expires.
+            for ticket in self._tickets():
+                if self._is_mine(ticket):
+                    self._client.delete("document", ticket.id)
+
+    def _contend(self) -> list[str]:
+        while True:
+            tickets = self._tickets()
+            mine = next((ticket for ticket in tickets if self._is_mine(ticket)), None)
+            others = [ticket for ticket in tickets if not self._is_mine(ticket) and self._is_alive(ticket)]
+            if others:
+                if mine and others[0].id < mine.id:
+                    self._ticket_id = None
+                    self._client.delete("document", mine.id)
+                return [f"another run holds deployment {self._estate.name}, or died holding it"]
+            if mine and mine.uid == self._estate.owner.id:
+                self._ticket_id = mine.id
+                return []
+            self._take_a_ticket(mine)
+
+    def _take_a_ticket(self, unfinished: Owned | None) -> None:
+        self._last_beat = time.monotonic()
+        attributes = {"NAME": f"oneks-{self._estate.name}-lock", **self._tag()}
+        try:
+            ticket_id = (
+                unfinished.id if unfinished else self._client.write("document.allocate", attributes, DOCUMENT_TYPE)
+            )
+        except UncertainWrite:
+            self._beats += 1
+            if self._beats > _BEATS_IN_A_LEASE:
+                raise
+            return
+        hand_over(self._estate, "document", ticket_id)
+        self._ticket_id = ticket_id
+
+    def _tickets(self) -> list[Owned]:
+        snapshot = Snapshot(self._client)
+        snapshot.caller = self._estate.snapshot.caller
+        return Estate(self._estate.name, self._estate.owner, snapshot).documents(LOCK)
+
+    def _is_mine(self, ticket: Owned) -> bool:
+        return ticket.tag is not None and ticket.tag.details.get("RUN") == self._run
+
+    def _is_alive(self, ticket: Owned) -> bool:
+        beat = ticket.tag.details.get("BEAT", "") if ticket.tag else ""
+        if ticket.id not in self._observed or self._observed[ticket.id][0] != beat:
+            self._observed[ticket.id] = beat, time.monotonic()
+        if time.monotonic() - self._observed[ticket.id][1] < LEASE_SECONDS:
+            return True
+        self._client.delete("document", ticket.id)
+        return False
+
+    def _tag(self) -> dict[str, object]:
+        return self._estate.tag(KIND=LOCK, RUN=self._run, BEAT=self._beats).attributes()
+
+    def _beat(self, client: Client) -> None:
+        if (ticket_id := self._ticket_id) is not None:
+            sent = time.monotonic()
+            self._beats += 1
+            client.merge("document", ticket_id, self._tag())
+            self._last_beat = sent
+
+    def _keep_alive(self) -> None:
+        client = Client(self._client.connection)
+        while not self._released.wait(LEASE_SECONDS / _BEATS_IN_A_LEASE):
+            with suppress(OneksError):  # confirm() finds out, in the thread that can stop.
+                self._beat(client)
+        client.close()

@@ -1,0 +1,49 @@
+"""What the lifecycle asks of a provisioner. As it stands it is the provisioner `none`: VMs, and nothing in them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from ..cloud.template import Attributes
+from ..cloud.vms import Vm
+from ..placement.survey import Survey
+from .changes import Step
+from .removal import remove_vms
+from .run import Run
+
+
+class Provisioner:
+    nodes_need_the_router = False
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.warnings: list[str] = []
+
+    def leaves_to_us(self, group: str) -> bool:
+        """Whether the lifecycle creates and removes this group's VMs."""
+        return True
+
+    def needs_the_seed(self, survey: Survey) -> bool:
+        return False
+
+    def seed_inputs(self, survey: Survey) -> Attributes:
+        return {}
+
+    def kubeconfig_path(self, survey: Survey) -> str | None:
+        return None
+
+    def steps(self, survey: Survey, groups: Collection[str] | None) -> Iterator[Step]:
+        """What turns these groups' VMs into Ready nodes. With None, only what keeps the existing Nodes true."""
+        return iter(())
+
+    def healthy(self, survey: Survey, vms: Sequence[Vm]) -> list[Vm]:
+        return [vm for vm in vms if vm.is_running]
+
+    def enlist(self, survey: Survey, vm: Vm, version: str | None) -> None:
+        """Makes a replacement a Ready node, of the given version or else of the cluster's."""
+
+    def back_up(self, survey: Survey) -> None:
+        """Saves the cluster's state before an upgrade."""
+
+    def remove(self, survey: Survey, vms: Sequence[Vm]) -> None:
+        remove_vms(self.run, [vm.id for vm in vms])

@@ -1,0 +1,99 @@
+"""oneks_discover."""
+
+from __future__ import annotations
+
+import json
+
+from ..cloud.networks import Network
+from ..cloud.snapshot import Snapshot
+from ..findings import Findings
+from ..lifecycle.run import Run
+from ..placement.images import ImageFinder
+from ..placement.sites import Site, find_site, reachable_cluster_ids
+from ..report.results import Result
+from ..spec.model import Location, Reference
+from ..wording import counted, cpus, listed, size
+from .operation import CONNECTION_OPTIONS, FROM_VARIABLES, Operation
+
+
+def _discover(run: Run) -> Result:
+    snapshot = run.look()
+    cluster_ids = sorted({*snapshot.clusters, *reachable_cluster_ids(snapshot)})
+    locations = (Location(Reference((), id=cluster_id), {}, {}, {}) for cluster_id in cluster_ids)
+    sites = [site for location in locations if (site := find_site(location, snapshot, Findings(), ()))]
+    clusters = [_cluster(site, snapshot) for site in sites]
+    usable = [cluster for cluster in clusters if cluster["deployment"]]
+    best = max(usable, key=lambda cluster: (cluster["appliance"], cluster["free_memory"] or 0), default=None)
+    lines = [line for cluster in clusters for line in _cluster_lines(cluster)]
+    lines += (
+        _paste_lines(best)
+        if best
+        else [f"User {snapshot.caller.name} sees no cluster with a working host and two networks."]
+    )
+    return {"clusters": clusters, "deployment": best and best["deployment"], "report": lines}
+
+
+def _cluster(site: Site, snapshot: Snapshot) -> Result:
+    working = [host for host in site.hosts if not host.trouble]
+    networks = [network for network in snapshot.networks.values() if site.cluster.id in network.cluster_ids]
+    is_usable = site.system_datastores and (working or site.hides_hosts)
+
+    def unless_hidden(number: float) -> float | None:
+        return None if site.hides_hosts else number
+
+    return {
+        "id": site.cluster.id,
+        "name": site.cluster.name,
+        "hosts": unless_hidden(len(site.hosts)),
+        "working_hosts": unless_hidden(len(working)),
+        "free_cpu": unless_hidden(sum(max(0, host.free_cpu) for host in working) / 100),
+        "free_memory": unless_hidden(sum(max(0, host.free_memory) for host in working)),
+        "networks": [{"id": item.id, "name": item.name, "free_addresses": item.free_leases} for item in networks],
+        "image_datastores": [{"id": item.id, "name": item.name, "free": item.free} for item in site.import_datastores],
+        "appliance": ImageFinder(site, snapshot, Findings()).usable_appliance() is not None,
+        "deployment": _deployment(site, networks) if is_usable else None,
+    }
+
+
+def _deployment(site: Site, networks: list[Network]) -> Result | None:
+    """OpenNebula does not say which network is public, so this goes by name, by reach and then by size."""
+
+    def publicity(network: Network) -> tuple[int, ...]:
+        name = network.name.lower()
+        return "pub" in name or "ext" in name, "priv" not in name, len(network.cluster_ids), -network.free_leases
+
+    ranked = sorted((network for network in networks if network.is_ready and network.free_leases), key=publicity)
+    if len(ranked) < 2:
+        return None
+    return {
+        "cluster": {"id": site.cluster.id},
+        "networks": {"public": {"id": ranked[-1].id}, "private": {"id": ranked[0].id}},
+    }
+
+
+def _cluster_lines(cluster: Result) -> list[str]:
+    room = "its hosts are hidden"
+    if cluster["hosts"] is not None:
+        free = f"{cpus(cluster['free_cpu'] * 100)} and {size(cluster['free_memory'])} free"
+        room = f"{cluster['working_hosts']} of {counted(cluster['hosts'], 'host')} working, {free}"
+    networks = (f"{n['name']} ({n['id']}, {n['free_addresses']} free)" for n in cluster["networks"])
+    datastores = (f"{d['name']} ({d['id']}, {d['free'] // 1024:,} GB free)" for d in cluster["image_datastores"])
+    return [
+        " ".join(f"Cluster {cluster['name']} ({cluster['id']}): {room}.".split()),
+        f"  Networks: {listed(networks, most=20) or 'none'}",
+        f"  Image datastores: {listed(datastores, most=20) or 'none'}",
+        f"  OneKS appliance: {'yes' if cluster['appliance'] else 'no'}",
+    ]
+
+
+def _paste_lines(cluster: Result) -> list[str]:
+    """On one line, which can be copied whole from any callback's output."""
+    names = {network["id"]: network["name"] for network in cluster["networks"]}
+    public, private = (names[item["id"]] for item in cluster["deployment"]["networks"].values())
+    return [
+        f"For group_vars, taking {public} as the public network and {private} as the private one:",
+        "deployment: " + json.dumps(cluster["deployment"]).replace('"', ""),
+    ]
+
+
+DISCOVER = Operation({**CONNECTION_OPTIONS, **FROM_VARIABLES}, _discover)

@@ -1,0 +1,128 @@
+"""oneks_vm and oneks_kubernetes, which both act on some of a deployment's groups."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from ..cloud.vms import Vm
+from ..errors import OneksError
+from ..lifecycle.converge import Scope, bring_up, converge
+from ..lifecycle.destroy import destroy
+from ..lifecycle.provisioner import Provisioner
+from ..lifecycle.run import Run
+from ..placement.planner import survey_as_it_is
+from ..placement.repair.moves import Request, find_repair
+from ..placement.verdict import Plan
+from ..provisioners.access import api_url
+from ..provisioners.choice import provisioner_for
+from ..report.results import Result, move_result, planned_result
+from ..report.text import move_lines, vm_table
+from ..spec.build import group_named, group_names
+from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER
+from ..spec.parse import Parsed, parse, parse_identity
+from ..wording import counted, did_you_mean, listed
+from .operation import WRITING, Operation, done
+
+_SECONDS_TO_FIND_MOVES = 5
+
+
+def _make_vms(run: Run) -> Result:
+    if run.options["state"] == "absent":
+        return _remove(run)
+    parsed = parse(run.options)
+    provisioner, scope = provisioner_for(parsed, run), _scope(parsed, run.options)
+    return _outcome(provisioner, converge(provisioner, parsed, scope), scope)
+
+
+def _make_nodes(run: Run) -> Result:
+    parsed = parse(run.options)
+    provisioner, scope = provisioner_for(parsed, run), _scope(parsed, run.options)
+    return _outcome(provisioner, bring_up(provisioner, parsed, scope), scope)
+
+
+def _scope(parsed: Parsed, options: Mapping[str, Any]) -> Scope:
+    if parsed.deployment is None or parsed.findings.errors:
+        return Scope(frozenset())  # Planning will refuse, and say all that is wrong.
+    variables = parsed.deployment.variables
+    names = [] if options["group"] is not None or options["all_workers"] else group_names(variables)
+    for word in options["group"] or ():
+        if (name := group_named(word, variables)) is None:
+            hint = did_you_mean(word, group_names(variables)) or f"The groups are {listed(group_names(variables))}."
+            raise OneksError(f"There is no group called {word}. {hint}")
+        names.append(name)
+    names += [group.name for group in parsed.deployment.groups if options["all_workers"] and group.role == WORKER]
+    return Scope(frozenset(names), options["remove_vanished"])
+
+
+def _outcome(provisioner: Provisioner, plan: Plan, scope: Scope) -> Result:
+    run, deployment = provisioner.run, plan.survey.deployment
+    vms = [planned_result(planned, plan) for planned in plan.vms]
+    moves = _pending_moves(run, plan) if run.options["all_workers"] or scope.groups >= plan.roster.kept.keys() else []
+    endpoint = api_url(plan.survey.estate, deployment.kubernetes.endpoint)
+    report = vm_table(vm for vm in vms if vm["group"] != SEED or SEED in scope.groups)
+    if moves:
+        report += [f"oneks.cluster.rebalance would make {counted(len(moves), 'move')}:", *move_lines(moves)]
+    kubeconfig = provisioner.kubeconfig_path(plan.survey)
+    if endpoint and deployment.provisioner != "none":
+        report.append(f"Kubernetes is at {endpoint}{f', and its kubeconfig in {kubeconfig}' if kubeconfig else ''}.")
+    return done(
+        run,
+        [*report, *provisioner.warnings],
+        vms=[vm for vm in vms if vm["group"] in scope.groups],
+        moves=moves,
+        provisioner=deployment.provisioner,
+        endpoint=endpoint,
+        kubeconfig=kubeconfig,
+    )
+
+
+def _pending_moves(run: Run, plan: Plan) -> list[Result]:
+    survey, roster = plan.survey, plan.roster
+    if survey.deployment.provisioner == "cluster_api" or any(roster.wanted.values()):
+        return []
+    healthy = [vm for vm in roster.kept[CONTROL_PLANE] if vm.is_running]
+    request = Request(healthy, may_replace=survey.deployment.provisioner == "direct")
+    deadline = time.monotonic() + min(run.options["solver_timeout"], _SECONDS_TO_FIND_MOVES)
+    try:
+        return [move_result(move, survey.snapshot) for move in find_repair(survey, roster, request, deadline).moves]
+    except OneksError:
+        return []  # Only a report is lost, and validation has named what is broken.
+
+
+def _remove(run: Run) -> Result:
+    identity, words = parse_identity(run.options), run.options["group"]
+
+    def is_chosen(group: str) -> bool:
+        if words is None and not run.options["all_workers"]:
+            return True
+        is_worker = run.options["all_workers"] and group not in (ROUTER, SEED, CONTROL_PLANE) and not group.isupper()
+        return is_worker or group.replace("-", "_") in (word.lower().replace("-", "_") for word in words or ())
+
+    estate = destroy(run, identity, is_chosen, partial(_take_out, run))
+    removed = sum(change.kind == "vm" for change in run.changes)
+    what = f"{counted(removed, 'VM')} and {counted(len(run.changes) - removed, 'other object')} of {estate.name}"
+    line = f"{'Would remove' if run.check_mode else 'Removed'} {what}."
+    return done(
+        run, [line if run.changes else f"User {estate.owner.name} has nothing of {estate.name} to remove."], vms=[]
+    )
+
+
+def _take_out(run: Run, vms: Sequence[Vm]) -> None:
+    """Nodes of a cluster that lives on are drained, which needs the rest of the variables."""
+    parsed = parse(run.options)
+    provisioner_for(parsed, run).remove(survey_as_it_is(parsed, run.look()), vms)
+
+
+_GROUP_OPTIONS: dict[str, dict[str, Any]] = {
+    "group": {"type": "list", "elements": "str"},
+    "all_workers": {"type": "bool", "default": False},
+    "remove_vanished": {"type": "bool", "default": False},
+}
+VM = Operation(
+    {**WRITING, **_GROUP_OPTIONS, "state": {"type": "str", "choices": ["present", "absent"], "default": "present"}},
+    _make_vms,
+)
+KUBERNETES = Operation({**WRITING, **_GROUP_OPTIONS}, _make_nodes)

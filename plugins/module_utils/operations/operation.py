@@ -1,0 +1,115 @@
+"""The edge of every module: its common options, and the one place where a failure becomes a result."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule, missing_required_lib
+
+from ..errors import MissingLibrary, OneksError
+from ..lifecycle.run import Run
+from ..placement.estate import Estate
+from ..placement.verdict import Invalid
+from ..report.results import Result, changes_result, findings_result
+from ..report.text import findings_lines
+from ..spec.schema import SCHEMA
+from ..wording import listed
+
+Options = dict[str, dict[str, Any]]
+
+CONNECTION_OPTIONS: Options = {
+    "api_url": {"type": "str"},
+    "api_username": {"type": "str"},
+    "api_password": {"type": "str", "no_log": True},
+    "validate_certs": {"type": "bool", "default": True},
+    "ca_path": {"type": "path"},
+    "api_timeout": {"type": "float", "default": 30},
+}
+FROM_VARIABLES: Options = {"from_variables": {"type": "bool", "default": False}}
+_MAY_HOLD_SECRETS = ("deployment", "control_plane", "workers", "seed", "router", "images", "kubernetes", "cluster")
+DEPLOYMENT_OPTIONS: Options = {
+    **{name: {"type": "raw", "no_log": name in _MAY_HOLD_SECRETS} for name in SCHEMA["properties"]},
+    "solver_timeout": {"type": "float", "default": 30},
+}
+WRITING_OPTIONS: Options = {
+    "wait_timeout": {"type": "float", "default": 600},
+    "lock_timeout": {"type": "float", "default": 120},
+    "guest_scripts": {"type": "dict"},
+}
+READING = {**CONNECTION_OPTIONS, **FROM_VARIABLES, **DEPLOYMENT_OPTIONS}
+WRITING = {**READING, **WRITING_OPTIONS}
+
+_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(https?://[^\s?]*\?)[^\s'\"]+")
+
+
+@dataclass(frozen=True)
+class Operation:
+    options: Options
+    perform: Callable[[Run], Result]
+
+    def outcome(self, run: Run) -> Result:
+        with closing(run):
+            try:
+                _check_timeouts(run.options)
+                return {"changed": False, **self.perform(run)}
+            except MissingLibrary as error:
+                return {"failed": True, "changed": False, "msg": missing_required_lib(error.library)}
+            except OneksError as error:
+                return _failure(run, error)
+
+    def main(self) -> None:
+        module = AnsibleModule(argument_spec=self.options, supports_check_mode=True)
+        result = self.outcome(Run(module.params, module.check_mode))
+        # Ansible would mask a password wherever its text occurs, and "oneadmin" occurs in many names.
+        # No result holds a secret, so it is enough to leave the options out.
+        module.no_log_values.clear()
+        (module.fail_json if result.pop("failed", False) else module.exit_json)(invocation={}, **result)
+
+
+def variable_of(option: str) -> str | None:
+    """The variable that `from_variables` takes an option from. None for those that say what a task is to do."""
+    if option in ("all_workers", "from_variables", "group", "guest_scripts", "state"):
+        return None
+    return option if option == "deployment" else f"oneks_{option}"
+
+
+def done(run: Run, report: list[str], **result: object) -> Result:
+    setbacks = [f"Planned again after this: {without_secrets(message)}" for message in run.setbacks]
+    return {**changes_result(run.changes), "report": [*report, *setbacks], **result}
+
+
+def without_secrets(text: str) -> str:
+    """OpenNebula and guests quote the URLs that they were given, with any password or signature."""
+    return _URL_SECRETS.sub(lambda match: f"{match[1]}..." if match[1] else "", text)
+
+
+def _check_timeouts(options: Mapping[str, Any]) -> None:
+    for name in ("wait_timeout", "lock_timeout", "solver_timeout"):
+        if not options.get(name, 1) > 0:
+            raise OneksError(f"{name} must be more than 0 seconds, not {options[name]:g}.")
+
+
+def _failure(run: Run, error: OneksError) -> Result:
+    result: Result = {"failed": True, "changed": run.changed_estate is not None}
+    lines = [str(error)]
+    if isinstance(error, Invalid):
+        result |= findings_result(error.verdict.findings)
+        lines = [*run.setbacks[-1:], *findings_lines({**result, "advice": [], "not_checked": []})]
+    if run.changed_estate:
+        lines += _what_exists(run, run.changed_estate)
+    return {**result, "msg": without_secrets("\n".join(lines))}
+
+
+def _what_exists(run: Run, earlier: Estate) -> list[str]:
+    exists = "What was made stays."
+    with suppress(OneksError):
+        vms = Estate(earlier.name, earlier.owner, run.look()).vms
+        counts = Counter((vm.group, vm.state) for vm in vms)
+        found = listed((f"{count} of {group} in state {state}" for (group, state), count in counts.items()), most=20)
+        exists = f"The VMs of {earlier.name} are now {found}." if vms else f"{earlier.name} has no VM now."
+    return [f"{exists} Run again to go on from there, or run oneks.cluster.destroy."]

@@ -1,0 +1,106 @@
+"""The shapes of what modules return."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from ..cloud.snapshot import Snapshot
+from ..cloud.vms import Vm
+from ..findings import Findings
+from ..lifecycle.changes import Change
+from ..placement.budget import imports_of, wanted_targets
+from ..placement.repair.moves import Move
+from ..placement.verdict import Plan, PlannedVm, Verdict
+
+Result = dict[str, Any]
+
+
+def findings_result(findings: Findings) -> Result:
+    return {
+        "errors": [error.as_result() for error in findings.errors],
+        "advice": [advice.as_result() for advice in findings.advice],
+        "not_checked": [{"check": check, "reason": reason} for check, reason in findings.not_checked],
+    }
+
+
+def verdict_result(verdict: Verdict, explain: bool = False) -> Result:
+    result = {"valid": verdict.plan is not None, "undecided": verdict.is_undecided, **findings_result(verdict.findings)}
+    if plan := verdict.plan:
+        imports = imports_of(wanted_targets(plan.survey, plan.roster))
+        result["plan"] = {
+            "cluster_id": plan.survey.home.cluster.id,
+            "vms": [planned_result(planned, plan) for planned in plan.vms],
+            "imports": [{"name": i.name, "source": i.title, "datastore_id": i.datastore.id} for i in imports],
+        }
+    if verdict.contenders:
+        result["candidates"] = [
+            {"id": item.cluster.id, "name": item.cluster.name, "chosen": item.is_chosen, "reason": item.reason}
+            for item in verdict.contenders
+        ]
+    if explain:
+        hosts = verdict.survey.snapshot.hosts if verdict.survey else {}
+        result["explanation"] = {
+            group: {
+                "candidates": sorted({slot.spot.host for slot in openings.slots if slot.spot.host >= 0}),
+                "rejected": {hosts[key].name: str(why) for key, why in sorted(openings.rejected.items()) if key >= 0},
+            }
+            for group, openings in verdict.openings.items()
+        }
+    return result
+
+
+def planned_result(planned: PlannedVm, plan: Plan) -> Result:
+    snapshot, spot = plan.survey.snapshot, planned.spot
+    if planned.existing and not planned.needs_a_host:
+        return vm_result(planned.existing, snapshot)
+    host = snapshot.hosts.get(spot.host) if spot else None
+    return {
+        "name": planned.name,
+        "group": planned.group.name,
+        "cluster_id": spot and spot.cluster,
+        "cluster": spot and snapshot.cluster(spot.cluster).name,
+        "host_id": host and host.id,
+        "host": host and host.name,
+        "datastore_id": spot and spot.datastore,
+        "id": planned.existing and planned.existing.id,
+        "state": planned.existing.state if planned.existing else "PLANNED",
+        "addresses": planned.existing.addresses if planned.existing else [],
+    }
+
+
+def vm_result(vm: Vm, snapshot: Snapshot) -> Result:
+    return {
+        "name": vm.name,
+        "group": vm.group,
+        "cluster_id": vm.cluster_id,
+        "cluster": None if vm.cluster_id is None else snapshot.cluster(vm.cluster_id).name,
+        "host_id": vm.host_id,
+        "host": vm.host_name or None,
+        "datastore_id": vm.datastore_id,
+        "id": vm.id,
+        "state": vm.state,
+        "addresses": vm.addresses,
+    }
+
+
+def move_result(move: Move, snapshot: Snapshot) -> Result:
+    return {
+        "vm": move.vm.name,
+        "group": move.group.name,
+        "method": "replace" if move.replaces else "migrate",
+        "from_host_id": move.vm.host_id,
+        "from_host": move.vm.host_name,
+        "to_host_id": move.spot.host,
+        "to_host": snapshot.hosts[move.spot.host].name,
+    }
+
+
+def changes_result(changes: Iterable[Change]) -> Result:
+    """With a diff made of the changes' own words, which never hold a template or a secret."""
+    items = list(changes)
+    before = [f"{c.kind} {c.name}" for c in items if c.action not in ("create", "import", "write", "join")]
+    after = [str(c).removeprefix("create ") for c in items if c.action != "remove"]
+    diff = {"before": "".join(f"{line}\n" for line in before), "after": "".join(f"{line}\n" for line in after)}
+    return {"changed": bool(items), "changes": [asdict(change) for change in items], "diff": diff}

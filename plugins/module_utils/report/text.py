@@ -1,0 +1,72 @@
+"""Results as lines for a person to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ..wording import counted, table
+from .results import Result
+
+_MOST_ROWS = 200
+
+
+def verdict_lines(name: str, result: Result) -> list[str]:
+    if result["valid"]:
+        vms = result["plan"]["vms"]
+        new = sum(vm["id"] is None for vm in vms)
+        lines = [f"Deployment {name} is valid: {counted(len(vms), 'VM')}, {new or 'none'} to create."]
+        lines += [f"Will import {i['source']} into datastore {i['datastore_id']}." for i in result["plan"]["imports"]]
+    else:
+        lines = [f"Deployment {name} cannot go ahead: {counted(len(result['errors']), 'problem')}."]
+    for item in result.get("candidates", []):
+        if result["valid"]:
+            word = "Chose" if item["chosen"] else "Passed over"
+            lines.append(f"{word} cluster {item['name'] or item['id']}. {item['reason']}")
+    return [*lines, *findings_lines(result), *explanation_lines(result)]
+
+
+def findings_lines(result: Result) -> list[str]:
+    lines = []
+    for number, error in enumerate(result["errors"], 1):
+        lines += [f"{number}. {error['path']}: {error['message']}", f"   {error['hint']}"]
+    lines += [f"Advice: {item['message']} {item['hint']}" for item in result["advice"]]
+    return lines + [f"Not checked: {item['reason']}" for item in result["not_checked"]]
+
+
+def explanation_lines(result: Result) -> list[str]:
+    lines = []
+    for group, hosts in result.get("explanation", {}).items():
+        lines.append(f"Group {group}: {counted(len(hosts['candidates']), 'host')} could take a VM.")
+        lines += _capped([f"   {host}: {reason}" for host, reason in hosts["rejected"].items()])
+    return lines
+
+
+def vm_table(vms: Iterable[Result]) -> list[str]:
+    rows = [
+        (
+            vm["name"],
+            vm["group"],
+            vm["cluster"] or ("-" if vm["cluster_id"] is None else vm["cluster_id"]),
+            vm["host"] or "-",
+            " ".join(vm["addresses"]) or "-",
+        )
+        for vm in vms
+    ]
+    return _capped(table(("VM", "GROUP", "CLUSTER", "HOST", "ADDRESS"), rows))
+
+
+def move_lines(moves: Sequence[Result]) -> list[str]:
+    rows = [(move["vm"], move["method"], move["from_host"], move["to_host"]) for move in moves]
+    return _capped(table(("VM", "METHOD", "FROM", "TO"), rows)) if rows else []
+
+
+def loss_lines(losses: Sequence[Result]) -> list[str]:
+    words = {True: "yes", False: "NO", None: "unknown"}
+    worst_first = sorted(losses, key=lambda loss: (loss["quorum"], loss["room"] is not False))
+    rows = [(f"{i['kind']} {i['domain']}", len(i["vms"]), words[i["quorum"]], words[i["room"]]) for i in worst_first]
+    return _capped(table(("IF THIS IS LOST", "VMS LOST", "QUORUM KEPT", "ROOM ELSEWHERE"), rows)) if rows else []
+
+
+def _capped(lines: list[str]) -> list[str]:
+    extra = len(lines) - _MOST_ROWS
+    return [*lines[:_MOST_ROWS], f"... and {extra:,} more, which the module's result has."] if extra > 1 else lines

@@ -1,0 +1,90 @@
+"""The schema of what concerns Kubernetes itself, as against where its VMs run."""
+
+from __future__ import annotations
+
+from .vocabulary import Schema, array, choice, mapping, pairs, patterned, text, whole
+
+SEED_CHECKS = ("onegate", "dns", "download", "private_network", "api")
+# The provisioner sets these, and a cluster does not form if they are changed.
+RESERVED_CONFIG = ("server", "token", "token-file", "agent-token", "agent-token-file", "node-name", "data-dir")
+
+_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
+_KEY = rf"(?:[a-z0-9](?:[a-z0-9.-]{{0,251}}[a-z0-9])?/)?{_NAME}"
+_HOST = r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?"
+_WORDS = {"x-spelling": "words"}
+
+
+def _url(description: str) -> Schema:
+    return patterned(description, r"""https?://[^\s"'\\]+""", "an http or https URL")
+
+
+def _config(description: str) -> Schema:
+    return pairs(description, patterned("", r"[a-z][a-z0-9-]*", "an option of RKE2"), {"description": "Any value."})
+
+
+NODE_SETTINGS: dict[str, Schema] = {
+    "labels": pairs(
+        "Labels for each Node.",
+        patterned("", _KEY, "a label's key, such as example.org/tier"),
+        patterned("A value.", f"(?:{_NAME})?", "at most 63 letters, digits, ., _ and -", minLength=0),
+    ),
+    "taints": array(
+        "Taints for each Node.",
+        patterned(
+            "A taint, such as gpu=true:NoSchedule.",
+            rf"{_KEY}(?:=(?:{_NAME})?)?:(?:NoSchedule|PreferNoSchedule|NoExecute)",
+            "a taint such as gpu=true:NoSchedule",
+            **{"x-spelling": "taint"},
+        ),
+    ),
+    "rke2_config": _config("More of RKE2's config.yaml, for this group."),
+}
+
+KUBERNETES = mapping(
+    "How Kubernetes is installed and reached.",
+    {
+        "kubeconfig": text("Where to write the kubeconfig, or none. By default ~/.kube/oneks/NAME.yaml."),
+        "endpoint": patterned(
+            "The name or address at which the controller reaches the API. By default the router's public address.",
+            rf"{_HOST}(?::[0-9]{{1,5}})?",
+            "a host name or an address, perhaps with :PORT",
+        ),
+        "api_names": array(
+            "More names for the API's certificate.", patterned("A name.", _HOST, "a host name or an address"), **_WORDS
+        ),
+        "cni": choice("The network plugin.", "canal", "calico", "cilium", "flannel", "none", default="canal"),
+        "rke2_config": _config("More of RKE2's config.yaml, for every node."),
+        "ssh_keys": array(
+            "Public keys for root on every VM, beside the OpenNebula user's own.",
+            patterned(
+                "A key.", r"[A-Za-z0-9][^$\\\]\x00-\x1f]+", "one line of authorized_keys", **{"x-spelling": "line"}
+            ),
+        ),
+        "dns_servers": array(
+            "Where the router forwards DNS queries. By default the public network's servers, or else the root servers.",
+            patterned("An address.", r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}", "an IPv4 address"),
+            **_WORDS,
+        ),
+        "proxy": _url("An HTTP proxy for the nodes' downloads."),
+        "no_proxy": array(
+            "What the nodes reach without the proxy, beside the private ranges and the cluster itself.",
+            patterned("A name or a range.", r"[A-Za-z0-9.*:/_-]+", "a name, an address or a range"),
+            **_WORDS,
+        ),
+        "mirror": _url("A copy of RKE2's installer and releases, for a site with no internet."),
+        "zone_by": patterned(
+            "What topology.kubernetes.io/zone stands for: cluster, host or a host attribute.",
+            r"[A-Za-z][A-Za-z0-9_]*",
+            "a name of letters, digits and _",
+            default="cluster",
+        ),
+        "seed_checks": array(
+            "What the seed must reach.", choice("A check.", *SEED_CHECKS), default=list(SEED_CHECKS), **_WORDS
+        ),
+        "opennebula_url": _url(
+            "Under cluster_api, where the guests reach OpenNebula. By default the controller's URL."
+        ),
+        "ready_timeout": whole("Seconds without progress after which a node has failed.", 1, 86_400, default=900),
+        "drain_timeout": whole("Seconds without progress after which a drain has failed.", 1, 86_400, default=300),
+    },
+)

@@ -1,0 +1,40 @@
+"""The one way to wait."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from .errors import Stalled
+from .wording import listed
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.02, 3.0
+SECONDS_BETWEEN_REPORTS = 15
+
+Look = Callable[[], Sequence[str]]  # What is still outstanding, in phrases such as "shop-0 is in state BOOT".
+
+
+@dataclass(frozen=True)
+class Waiter:
+    seconds: float
+    report: Callable[[str], None]
+
+    def until(self, look: Look, seconds: float | None = None) -> None:
+        """Returns once nothing is outstanding. The time runs from the last look that showed something new."""
+        patience = seconds or self.seconds
+        started = progressed = reported = time.monotonic()
+        seen: set[str] = set()
+        fewest = None
+        while outstanding := look():
+            now = time.monotonic()
+            if fewest is None or len(outstanding) < fewest or not seen.issuperset(outstanding):
+                progressed, fewest = now, len(outstanding)
+                seen.update(outstanding)
+            if now - progressed >= patience:
+                raise Stalled(f"Nothing has progressed for {patience:g} seconds: {listed(outstanding, most=4)}.")
+            if now - reported >= SECONDS_BETWEEN_REPORTS:
+                reported = now
+                self.report(f"Waiting, {now - started:.0f} s so far: {listed(outstanding, most=4)}.")
+            # A pause in proportion to the wait so far adds at most a sixth to it.
+            time.sleep(min(max(FIRST_PAUSE, (now - started) / 6), LONGEST_PAUSE, patience))

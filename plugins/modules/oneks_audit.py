@@ -1,0 +1,102 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_audit
+short_description: Check that a running Kubernetes cluster still keeps its placement policy
+version_added: 1.0.0
+description:
+  - Fails on a broken hard rule, a VM on a disabled or failed host, a missing or stopped VM, or a stale topology
+    label.
+  - It also says what the loss of each fault domain would do. It only reads, so it is fit for a schedule.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.reading
+  - oneks.cluster.deployment
+options:
+  picture:
+    description:
+      - Where to write an HTML page that shows the clusters, domains, hosts and VMs. It is written in check mode too.
+    type: path
+"""
+
+EXAMPLES = r"""
+- name: Audit the deployment in the host's variables
+  oneks.cluster.oneks_audit:
+    from_variables: true
+    picture: audit.html
+"""
+
+RETURN = r"""
+compliant:
+  description: Whether there is no error.
+  returned: where the deployment could be read
+  type: bool
+errors:
+  description: What is wrong, as in RV(oneks.cluster.oneks_validate_placement#module:errors).
+  returned: always
+  type: list
+  elements: dict
+advice:
+  description: What is worth knowing, in the same form.
+  returned: always
+  type: list
+  elements: dict
+not_checked:
+  description: What could not be seen, each with a C(check) and a C(reason).
+  returned: always
+  type: list
+  elements: dict
+what_if:
+  description: One entry for each fault domain that holds a VM.
+  returned: where the deployment could be read
+  type: list
+  elements: dict
+  contains:
+    kind:
+      description: V(host), V(cluster), V(datastore), or a host attribute.
+      type: str
+    domain:
+      description: Its name.
+      type: str
+    vms:
+      description: The names of the VMs that would be lost with it.
+      type: list
+      elements: str
+    quorum:
+      description: Whether etcd would keep its quorum.
+      type: bool
+    room:
+      description: Whether the rest could take those VMs within the rules. Null where that is not known.
+      type: bool
+vms:
+  description: The deployment's VMs, each as in RV(oneks.cluster.oneks_vm#module:vms).
+  returned: success
+  type: list
+  elements: dict
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+picture:
+  description: The full path of the page.
+  returned: when O(picture) is given
+  type: str
+"""
+
+from ..module_utils.operations.audit import AUDIT
+
+
+def main() -> None:
+    AUDIT.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_kubernetes
+short_description: Turn placed VMs into Kubernetes nodes that know their fault domains
+version_added: 1.0.0
+description:
+  - For the seed, it proves that the placement reaches OneGate, DNS, the download and the private network.
+  - For nodes, it installs RKE2 or follows Cluster API, waits until they are Ready, retires the seed, and writes the
+    kubeconfig.
+  - It corrects the topology labels of every Node. Under the provisioner V(none) it does nothing.
+  - Call M(oneks.cluster.oneks_vm) for the same groups first.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.writing
+  - oneks.cluster.deployment
+options:
+  group:
+    description:
+      - The groups to act on. They are called V(router), V(seed), V(control_plane), or by their C(name).
+      - With neither this nor O(all_workers), all groups.
+    type: list
+    elements: str
+  all_workers:
+    description: Act on every worker group as well.
+    type: bool
+    default: false
+  remove_vanished:
+    description: Remove the VMs of a group that is no longer in O(workers). Otherwise such a group is only reported.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Join every worker
+  oneks.cluster.oneks_kubernetes:
+    from_variables: true
+    all_workers: true
+"""
+
+RETURN = r"""
+vms:
+  description: The VMs of the groups, each as in RV(oneks.cluster.oneks_vm#module:vms).
+  returned: success
+  type: list
+  elements: dict
+changes:
+  description:
+    - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
+  returned: success
+  type: list
+  elements: dict
+  sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
+moves:
+  description: The moves that M(oneks.cluster.oneks_rebalance) would make, if all worker groups were acted on.
+  returned: success
+  type: list
+  elements: dict
+provisioner:
+  description: The deployment's provisioner.
+  returned: success
+  type: str
+endpoint:
+  description: The URL of the Kubernetes API. Null until there is a router or a control-plane VM.
+  returned: success
+  type: str
+  sample: https://192.0.2.10:6443
+kubeconfig:
+  description: Where the kubeconfig is written, if anywhere. Its content is never returned.
+  returned: success
+  type: str
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.operations.groups import KUBERNETES
+
+
+def main() -> None:
+    KUBERNETES.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_rebalance
+short_description: Restore a Kubernetes cluster's placement policy with the fewest moves
+version_added: 1.0.0
+description:
+  - Migrates a VM live where it can, and otherwise adds a new node, drains the old one and removes it.
+  - It empties disabled and failed hosts, breaks no hard rule on the way, and changes one control-plane node at a
+    time.
+  - Check mode shows the moves. It refuses a deployment that Cluster API manages.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.writing
+  - oneks.cluster.deployment
+options:
+  allow_replace:
+    description:
+      - Whether a VM may be replaced by a new one, which loses its disks.
+      - By default it may under the provisioner V(direct), which drains it first, and may not under V(none).
+    type: bool
+  evacuate:
+    description:
+      - Hosts to empty, by name, glob or id. The task fails if one cannot be emptied.
+      - They are not remembered, so disable a host to keep VMs off it.
+    type: list
+    elements: str
+    default: []
+  presume_dead:
+    description:
+      - VMs on unreachable hosts that are known not to be running.
+      - A control-plane node on such a host is replaced only if it is named here.
+    type: list
+    elements: str
+    default: []
+  max_moves:
+    description: The most moves to make in this run.
+    type: int
+"""
+
+EXAMPLES = r"""
+- name: Empty a host before its maintenance
+  oneks.cluster.oneks_rebalance:
+    from_variables: true
+    evacuate: [east-2]
+"""
+
+RETURN = r"""
+moves:
+  description: The moves in their order.
+  returned: success
+  type: list
+  elements: dict
+  sample:
+    - vm: shop-general-1
+      group: general
+      method: migrate
+      from_host_id: 1
+      from_host: east-2
+      to_host_id: 3
+      to_host: east-4
+unresolved:
+  description: What the moves do not mend, and why.
+  returned: success
+  type: list
+  elements: str
+changes:
+  description:
+    - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
+  returned: success
+  type: list
+  elements: dict
+  sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.operations.upkeep import REBALANCE
+
+
+def main() -> None:
+    REBALANCE.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_upgrade
+short_description: Roll out a changed size, image, configuration or Kubernetes version
+version_added: 1.0.0
+description:
+  - Saves a snapshot of etcd, and then replaces each outdated VM in turn, the control plane first.
+  - Where a hard spread has no spare host, the old node goes before its successor comes, as far as quorum allows.
+  - It refuses a downgrade, a skipped minor version, and a deployment that Cluster API manages.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.writing
+  - oneks.cluster.deployment
+options:
+  allow_replace:
+    description:
+      - Whether a VM may be replaced by a new one, which loses its disks.
+      - By default it may under the provisioner V(direct), which drains it first, and may not under V(none).
+    type: bool
+"""
+
+EXAMPLES = r"""
+- name: Upgrade to the next minor version
+  oneks.cluster.oneks_upgrade:
+    from_variables: true
+    kubernetes_version: v1.34.2
+"""
+
+RETURN = r"""
+replaced:
+  description: The names of the VMs that were replaced.
+  returned: success
+  type: list
+  elements: str
+changes:
+  description:
+    - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
+  returned: success
+  type: list
+  elements: dict
+  sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.operations.upkeep import UPGRADE
+
+
+def main() -> None:
+    UPGRADE.main()
+
+
+if __name__ == "__main__":
+    main()

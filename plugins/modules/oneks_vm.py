@@ -1,0 +1,146 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_vm
+short_description: Make the VMs of a Kubernetes cluster's groups match the plan
+version_added: 1.0.0
+description:
+  - Plans the whole deployment afresh, and creates, places or removes the VMs of the given groups.
+  - It also imports their images, keeps their rules and their VM group true to the policy, and drains a node before it
+    removes it.
+  - VMs that exist stay where they are. It changes only what carries the deployment's tag and belongs to its owner.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.writing
+  - oneks.cluster.deployment
+options:
+  group:
+    description:
+      - The groups to act on. They are called V(router), V(seed), V(control_plane), or by their C(name).
+      - With neither this nor O(all_workers), all groups.
+    type: list
+    elements: str
+  all_workers:
+    description: Act on every worker group as well.
+    type: bool
+    default: false
+  remove_vanished:
+    description: Remove the VMs of a group that is no longer in O(workers). Otherwise such a group is only reported.
+    type: bool
+    default: false
+  state:
+    description:
+      - V(absent) removes the groups' VMs and waits until they are gone.
+      - Once no VM is left, it removes all else that the deployment made. For that it needs O(name) alone.
+    type: str
+    choices: [present, absent]
+    default: present
+"""
+
+EXAMPLES = r"""
+- name: Create the control plane's VMs
+  oneks.cluster.oneks_vm:
+    group: control_plane
+    name: shop
+    deployment:
+      cluster: {name: east}
+      networks: {public: {id: 0}, private: {name: east-private}}
+      scheduling: {policy: spread}
+    control_plane: {flavour: ha}
+    workers:
+      - {name: general, count: 3}
+
+- name: Remove all that the deployment made
+  oneks.cluster.oneks_vm:
+    name: shop
+    state: absent
+"""
+
+RETURN = r"""
+vms:
+  description: The VMs of the groups, as they are now or in check mode would be.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name:
+      description: Its name.
+      type: str
+      sample: shop-general-0
+    group:
+      description: Its group.
+      type: str
+    id:
+      description: Its id. Null while it is only planned.
+      type: int
+    state:
+      description: Its state in OpenNebula, or V(PLANNED).
+      type: str
+      sample: RUNNING
+    cluster_id:
+      description: Its OpenNebula cluster.
+      type: int
+    cluster:
+      description: That cluster's name. Empty where the user may not read it.
+      type: str
+    host_id:
+      description: Its host. Null for a planned VM where hosts are hidden.
+      type: int
+    host:
+      description: That host's name.
+      type: str
+    datastore_id:
+      description: Its system datastore.
+      type: int
+    addresses:
+      description: The address of each NIC.
+      type: list
+      elements: str
+changes:
+  description:
+    - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
+  returned: success
+  type: list
+  elements: dict
+  sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
+moves:
+  description: The moves that M(oneks.cluster.oneks_rebalance) would make, if all worker groups were acted on.
+  returned: unless state is absent
+  type: list
+  elements: dict
+provisioner:
+  description: The deployment's provisioner.
+  returned: unless state is absent
+  type: str
+endpoint:
+  description: The URL of the Kubernetes API. Null until there is a router or a control-plane VM.
+  returned: unless state is absent
+  type: str
+  sample: https://192.0.2.10:6443
+kubeconfig:
+  description: Where the kubeconfig is written, if anywhere. Its content is never returned.
+  returned: unless state is absent
+  type: str
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.operations.groups import VM
+
+
+def main() -> None:
+    VM.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+---
+# Written by `make generate`. Change the schema or the module, and run that.
+argument_specs:
+  main:
+    short_description: Remove all that a deployment made
+    options:
+      oneks_name:
+        description: The deployment's name, which starts each VM's name. By default oneks.
+        type: raw
+      oneks_owner:
+        description: The OpenNebula user who owns the deployment. By default, the caller.
+        type: raw
+      oneks_protected:
+        description: True is stored with the deployment and makes destroy refuse. Only an explicit false
+          lifts it.
+        type: raw
+      oneks_api_url:
+        description: The front end's XML-RPC endpoint. By default ONE_URL, or else ONE_XMLRPC.
+        type: raw
+      oneks_api_username:
+        description: The OpenNebula user. By default ONE_USERNAME, or else from the file that ONE_AUTH
+          names, or else from ~/.one/one_auth.
+        type: raw
+      oneks_api_password:
+        description: The user's password or login token. By default ONE_PASSWORD, or else from the same
+          file.
+        type: raw
+      oneks_validate_certs:
+        description: Whether the front end's TLS certificate is verified. By default true.
+        type: raw
+      oneks_ca_path:
+        description: A file of certificate authorities to trust for the front end, in place of the usual
+          ones.
+        type: raw
+      oneks_api_timeout:
+        description: The seconds that one call may take, with its retries. By default 30.
+        type: raw
+      oneks_wait_timeout:
+        description: The seconds without any progress after which a wait for VMs or an image fails. By
+          default 600.
+        type: raw
+      oneks_lock_timeout:
+        description: The seconds to wait for another run on the same deployment. At least 30 are waited.
+          By default 120.
+        type: raw

@@ -1,0 +1,27 @@
+---
+# Written by `make generate`. Change the schema or the module, and run that.
+argument_specs:
+  main:
+    short_description: Show the clusters, networks and datastores that can be used
+    options:
+      oneks_api_url:
+        description: The front end's XML-RPC endpoint. By default ONE_URL, or else ONE_XMLRPC.
+        type: raw
+      oneks_api_username:
+        description: The OpenNebula user. By default ONE_USERNAME, or else from the file that ONE_AUTH
+          names, or else from ~/.one/one_auth.
+        type: raw
+      oneks_api_password:
+        description: The user's password or login token. By default ONE_PASSWORD, or else from the same
+          file.
+        type: raw
+      oneks_validate_certs:
+        description: Whether the front end's TLS certificate is verified. By default true.
+        type: raw
+      oneks_ca_path:
+        description: A file of certificate authorities to trust for the front end, in place of the usual
+          ones.
+        type: raw
+      oneks_api_timeout:
+        description: The seconds that one call may take, with its retries. By default 30.
+        type: raw

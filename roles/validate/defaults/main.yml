@@ -1,0 +1,2 @@
+---
+oneks_show_plan: true

@@ -1,0 +1,29 @@
+---
+- name: Check the deployment against OpenNebula
+  oneks.cluster.oneks_validate_placement:
+    from_variables: true
+  register: oneks_validation
+  failed_when: false  # The last task fails instead, and does not print the whole result.
+
+- name: Hand the verdict and the plan to AWX
+  ansible.builtin.set_stats:
+    data:
+      oneks_verdict:
+        valid: "{{ oneks_validation.valid | default(false) }}"
+        errors: "{{ oneks_validation.errors | default([]) }}"
+        advice: "{{ oneks_validation.advice | default([]) }}"
+        not_checked: "{{ oneks_validation.not_checked | default([]) }}"
+      oneks_plan: "{{ oneks_validation.plan | default({}) }}"
+    aggregate: false
+
+- name: Give the verdict
+  ansible.builtin.debug:
+    msg: >-
+      {{ oneks_validation.report | default([oneks_validation.msg])
+         + (oneks_validation.table | default([]) if oneks_show_plan | bool else []) }}
+
+- name: Go on only if it is valid
+  ansible.builtin.assert:
+    that: oneks_validation.valid | default(false)
+    fail_msg: "{{ oneks_validation.msg.splitlines() | first }}"
+    quiet: true

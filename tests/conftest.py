@@ -1,0 +1,45 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from plugins.module_utils import waiter
+from plugins.module_utils.cloud import client
+from plugins.module_utils.kubernetes import api
+from sandbox import Sandbox
+from tests.support.clouds import cloud, deployment
+from tests.support.operator import Operator
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    """No test may find the developer's front end, proxy or kubeconfig, nor spend its time in pauses."""
+    for name in list(os.environ):
+        if name.startswith("ONE_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(waiter, "FIRST_PAUSE", 0.002)
+    monkeypatch.setattr(client, "_FIRST_PAUSE", 0.0005)
+    monkeypatch.setattr(api, "FIRST_PAUSE", 0.002)
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def serve(stack):
+    """Starts a sandbox, and returns it with an operator of the deployment `shop`."""
+
+    def start(spec=None, user="oneadmin", **options):
+        box = stack.enter_context(Sandbox(spec or cloud(), step=0.0005))
+        usual = {"name": "shop", "provisioner": "none", "deployment": deployment()}
+        return box, Operator(box.url, user, box.password, **{**usual, **options})
+
+    return start

@@ -1,0 +1,147 @@
+"""Writes the files that restate the schema and the modules' options. Run it as `make generate`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from plugins.doc_fragments import connection, module
+from plugins.module_utils.operations.operation import variable_of
+from plugins.module_utils.spec.schema import MACHINE, NODE, OVERRIDES, SCHEDULING, SCHEMA, VARIABLES
+from plugins.module_utils.spec.vocabulary import Schema
+from plugins.modules import (
+    oneks_audit,
+    oneks_discover,
+    oneks_rebalance,
+    oneks_upgrade,
+    oneks_validate_placement,
+    oneks_vm,
+)
+
+from .editor_schema import as_text, editor_schema
+from .reference import section
+
+ROOT = Path(__file__).parents[1]
+NOTICE = "Written by `make generate`. Change the schema or the module, and run that."
+ROLES = {
+    "validate": (oneks_validate_placement, "Say all that would stop a deployment, and create nothing"),
+    "seed": (oneks_vm, "Make the images, the router and the seed"),
+    "control_plane": (oneks_vm, "Make the control-plane nodes, and retire the seed"),
+    "workers": (oneks_vm, "Make the worker nodes, and show the cluster"),
+    "destroy": (oneks_vm, "Remove all that a deployment made"),
+    "audit": (oneks_audit, "Check that a running cluster keeps its policy"),
+    "rebalance": (oneks_rebalance, "Restore the policy with the fewest moves"),
+    "upgrade": (oneks_upgrade, "Roll out a changed size, image, configuration or version"),
+    "discover": (oneks_discover, "Show the clusters, networks and datastores that can be used"),
+}
+_OWN_OPTIONS = {"validate": {"show_plan": {"description": "Whether the plan is shown as a table.", "default": True}}}
+_SOLVER_TIMEOUT = {
+    "description": "The seconds that the search for a placement may take.",
+    "type": "float",
+    "default": 30,
+}
+
+
+class _Indented(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def files() -> dict[str, str]:
+    generated = {
+        "plugins/doc_fragments/deployment.py": _fragment(),
+        "schemas/variables.json": as_text(editor_schema(_run_options())),
+        "docs/variables.md": "\n".join(_reference_page()),
+    }
+    for role, (_plugin, purpose) in ROLES.items():
+        options = {name: {"description": _prose(item), "type": "raw"} for name, item in _role_options(role).items()}
+        specs = {"argument_specs": {"main": {"short_description": purpose, "options": options}}}
+        generated[f"roles/{role}/meta/argument_specs.yml"] = f"---\n# {NOTICE}\n{_dumped(specs)}"
+    return generated
+
+
+def _dumped(data: object) -> str:
+    return yaml.dump(data, Dumper=_Indented, sort_keys=False, width=100)
+
+
+def _deployment_options() -> dict[str, Schema]:
+    options = {}
+    for name, schema in SCHEMA["properties"].items():
+        inner = schema.get("items", schema).get("properties", {})
+        choices = [f"One of {', '.join(schema['enum'])}."] if "enum" in schema else []
+        keys = [f"Its keys are {', '.join(inner)}. docs/variables.md describes them."] if len(inner) > 4 else []
+        default = [f"By default {schema['default']}."] if "default" in schema else []
+        options[name] = {"description": " ".join([schema["description"], *choices, *keys, *default]), "type": "raw"}
+    return {**options, "solver_timeout": _SOLVER_TIMEOUT}
+
+
+def _fragment() -> str:
+    head = f"# {NOTICE}\nfrom __future__ import annotations\n\n\nclass ModuleDocFragment:\n"
+    return f'{head}    DOCUMENTATION = r"""\n{_dumped({"options": _deployment_options()})}"""\n'
+
+
+def _role_options(role: str) -> dict[str, Schema]:
+    documentation = yaml.safe_load(ROLES[role][0].DOCUMENTATION)
+    fragments = {
+        "oneks.cluster.deployment": _deployment_options(),
+        "oneks.cluster.connection": yaml.safe_load(connection.ModuleDocFragment.DOCUMENTATION)["options"],
+        "oneks.cluster.module.writing": yaml.safe_load(module.ModuleDocFragment.WRITING)["options"],
+    }
+    options: dict[str, Schema] = {}
+    for name, fragment in fragments.items():
+        options |= fragment if name in documentation["extends_documentation_fragment"] else {}
+    options |= {**documentation.get("options", {}), **_OWN_OPTIONS.get(role, {})}
+    if role == "destroy":
+        unused = {*SCHEMA["properties"], "solver_timeout", "remove_vanished"} - {"name", "owner", "protected"}
+        options = {name: item for name, item in options.items() if name not in unused}
+    return {variable: item for name, item in options.items() if (variable := variable_of(name))}
+
+
+def _run_options() -> dict[str, Schema]:
+    """The variables that steer a run, and say nothing of the deployment."""
+    described = {variable_of(name) for name in SCHEMA["properties"]}
+    options = {name: item for role in ROLES for name, item in _role_options(role).items() if name not in described}
+    return {name: {**item, "description": _prose(item)} for name, item in options.items()}
+
+
+def _prose(option: Schema) -> str:
+    lines = option["description"] if isinstance(option["description"], list) else [option["description"]]
+    default = [f"By default {json.dumps(option['default'])}."] if option.get("default") not in (None, []) else []
+    return re.sub(r"\b[CEOV]\(([^)]*)\)", r"\1", " ".join([*lines, *default]))
+
+
+def _reference_page() -> Iterator[str]:
+    yield f"<!-- {NOTICE} -->\n" + (ROOT / "tools/variables-head.md").read_text()
+    shared: dict[str, Any] = {"scheduling": SCHEDULING}
+    scalars = {name: item for name, item in VARIABLES.items() if name in ("owner",) or not _has_keys(item)}
+    yield from section("Names and versions", {f"oneks_{name}": item for name, item in scalars.items()}, shared)
+    for name, schema in VARIABLES.items():
+        if name not in scalars:
+            keys = schema.get("items", schema)["properties"]
+            own = {key: item for key, item in keys.items() if NODE.get(key) is not item}
+            also = " It also takes the [keys of every group](#keys-of-every-group)" * ("cpu" in keys)
+            also += " and [of nodes](#keys-of-nodes)" * ("pci" in keys) + "." * ("cpu" in keys)
+            yield from section(f"`{variable_of(name)}`", own, shared, {"description": schema["description"] + also})
+    yield from section("Keys of every group", MACHINE, shared)
+    yield from section("Keys of nodes", {key: item for key, item in NODE.items() if key not in MACHINE}, shared)
+    yield from section("`scheduling`", SCHEDULING["properties"], {}, SCHEDULING)
+    flat = {f"oneks_{name}": {"description": item["description"]} for name, item in OVERRIDES.items()}
+    yield from section("Flat variables, for a survey or `-e`", flat, {})
+    yield from section("Steering a run", {k: {"description": v["description"]} for k, v in _run_options().items()}, {})
+
+
+def _has_keys(schema: Schema) -> bool:
+    return "properties" in schema.get("items", schema)
+
+
+if __name__ == "__main__":
+    for path, content in files().items():
+        (ROOT / path).write_text(content)
