@@ -1,3 +1,27 @@
+"""The schema for a YAML editor: a whole file of variables, in which the common loose spellings are no error."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from itertools import count
+
+from plugins.module_utils.operations.operation import variable_of
+from plugins.module_utils.spec.schema import SCHEMA
+from plugins.module_utils.spec.vocabulary import Schema
+
+_TEMPLATE = {"type": "string", "pattern": r"\{\{"}
+_LOOSE: dict[str, Schema] = {
+    "reference": {"type": ["integer", "string"]},
+    "cluster": {"type": ["integer", "string", "array"]},
+    "size": {"type": "string", "pattern": r"^[0-9.]+ *([MGTmgt](i?[Bb]|i)?)?$"},
+    "words": {"type": "string"},
+    "taint": {"type": "object", "required": ["key", "effect"]},
+    "version": {"type": "string", "pattern": r"^1\.\d+\.\d+"},
+    "pci": {"type": "string", "pattern": "^(0x)?[0-9A-Fa-f]{4}$"},
+}
+
+
 def editor_schema(run_options: Mapping[str, Schema]) -> Schema:
     definitions = {"template": _TEMPLATE}
     variables = {variable_of(name): _loosened(name, item, definitions) for name, item in SCHEMA["properties"].items()}
