@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,7 @@ from plugins.module_utils.kubernetes import api
 from sandbox import Sandbox
 from tests.support.clouds import cloud, deployment
 from tests.support.operator import Operator
+from tests.support.world import make_world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,3 +45,9 @@ def serve(stack):
         return box, Operator(box.url, user, box.password, **{**usual, **options})
 
     return start
+
+
+@pytest.fixture
+def world(stack, tmp_path):
+    """Like `serve`, with guests and a Kubernetes API."""
+    return partial(make_world, stack, tmp_path)

@@ -46,6 +46,7 @@ def _user(cloud: Cloud, user: Account) -> str:
             fields(ID=user.id, GID=user.gid),
             id_list("GROUPS", [user.gid]),
             fields(GNAME=cloud.groups[user.gid].name, NAME=user.name, PASSWORD="", AUTH_DRIVER="core", ENABLED=1),
+            *(element("LOGIN_TOKEN", fields(TOKEN=token, EXPIRATION_TIME=-1, EGID=-1)) for token in user.tokens),
             render.template(user.template),
         ]
     )

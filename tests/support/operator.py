@@ -70,7 +70,7 @@ class Operator:
     def destroy(self, **options):
         return self.vm(state="absent", **options)
 
-    def role(self, name, **options):
+    def role(self, name, /, **options):
         scope = {
             "seed": {"group": ["router", "seed"]},
             "control_plane": {"group": ["control_plane"]},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 import xml.etree.ElementTree as ET
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .fields import Owned, ids, number, owned_fields, text
@@ -43,6 +44,9 @@ class Network(Owned):
         return [
             str(block) for first, size in firsts for block in ipaddress.summarize_address_range(first, first + size - 1)
         ]
+
+    def addresses(self) -> Iterator[str]:
+        return (str(ipaddress.IPv4Address(first) + offset) for first, size in self.ranges for offset in range(size))
 
     def holds(self, address: str) -> bool:
         wanted = int(ipaddress.IPv4Address(address))

@@ -48,7 +48,7 @@ class Transport(xmlrpc.client.Transport):
     def __init__(self, connection: Connection) -> None:
         super().__init__()
         self._settings = connection
-        self._session = requests.Session()
+        self._session = _new_session(connection)
         self.deadline = 0.0
 
     def close(self) -> None:
@@ -68,7 +68,7 @@ class Transport(xmlrpc.client.Transport):
         thread.start()
         thread.join(max(0, self.deadline - time.monotonic()))
         if not outcome:
-            self._session = requests.Session()
+            self._session = _new_session(self._settings)
             raise self._late()
         if isinstance(outcome[0], Exception):
             raise outcome[0]
@@ -83,7 +83,6 @@ class Transport(xmlrpc.client.Transport):
                 settings.url,
                 data=body,
                 headers={"Content-Type": "text/xml"},
-                verify=(settings.ca_path or True) if settings.validate_certs else False,
                 timeout=settings.timeout,
                 allow_redirects=False,  # The body holds the password.
                 stream=True,
@@ -154,6 +153,15 @@ class Transport(xmlrpc.client.Transport):
         if not succeeded and "no leader found" in str(body).lower():
             raise NotDelivered(f"The OpenNebula zone at {address} has no leader.")
         return [succeeded, Body(body) if succeeded and isinstance(body, str) else body, *values[2:]]
+
+
+def _new_session(connection: Connection) -> requests.Session:
+    session = requests.Session()
+    verify = (connection.ca_path or True) if connection.validate_certs else False
+    # Left to itself, requests reads the whole environment again for each call, which takes longer than the call.
+    settings = session.merge_environment_settings(connection.url, {}, True, verify, None)
+    session.proxies, session.verify, session.trust_env = settings["proxies"], settings["verify"], False
+    return session
 
 
 def _scalar(value: ET.Element) -> Any:

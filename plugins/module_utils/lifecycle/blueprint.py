@@ -9,7 +9,7 @@ from ..placement.rules import grouping_for, rules_for
 from ..placement.solver.problem import Spot
 from ..placement.survey import Survey
 from ..placement.targets import Target, TargetDisk
-from ..spec.model import ROUTER, Group
+from ..spec.model import ROUTER, SEED, Group
 
 
 def target_at(survey: Survey, group: Group, spot: Spot | None) -> Target:
@@ -57,7 +57,21 @@ def _node_nic(survey: Survey, target: Target, network: Network) -> Attributes:
     router = next(iter(survey.estate.routers), None) if has_router else None
     gateway = router.addresses[-1] if router and router.network_ids[-1:] == (network.id,) else None
     servers = " ".join(survey.deployment.kubernetes.dns_servers) or None
-    return {**nic(target, network), "GATEWAY": gateway, "DNS": gateway or servers}
+    return {
+        **nic(target, network),
+        "IP": _own_address(survey, target, network),
+        "GATEWAY": gateway,
+        "DNS": gateway or servers,
+    }
+
+
+def _own_address(survey: Survey, target: Target, network: Network) -> str | None:
+    """A seed that comes before the router must not be given the address that the router is to have."""
+    reserved = survey.deployment.public_address
+    if target.group.role != SEED or survey.estate.routers or not (reserved and network.holds(reserved)):
+        return None
+    taken = {reserved, *survey.snapshot.leases(network.id)}
+    return next((address for address in network.addresses() if address not in taken), None)
 
 
 def _disk(disk: TargetDisk) -> Attributes:

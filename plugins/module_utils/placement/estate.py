@@ -77,10 +77,10 @@ class Estate:
 
     @cached_property
     def routers(self) -> list[Router]:
-        # Cluster API makes its router without our tag, but from our tagged template.
-        members = {vm.id for vm in self.vms_of("router")}
-        tagged = self.own(self.snapshot.routers.values())
-        return [item for item in self.snapshot.routers.values() if item in tagged or item.vm_ids & members]
+        routers = self.snapshot.routers.values()
+        # Cluster API makes its router without our tag, under a name that was free when it got its token.
+        named = [item for item in routers if (item.name, item.uid) == (f"{self.name}-cp", self.owner.id)]
+        return self.own(routers) or (named if named and self.recorded("TOKEN") else [])
 
     @cached_property
     def templates(self) -> list[Template]:

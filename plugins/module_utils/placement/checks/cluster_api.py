@@ -91,7 +91,9 @@ def _has_what_the_seed_needs(survey: Survey, roster: Roster, findings: Findings)
     if roster.wanted[SEED] and not survey.snapshot.settings.onegate_endpoint:
         message = "The front end has no ONEGATE_ENDPOINT, through which the seed reports its progress."
         findings.error("access", ("provisioner",), message, f"Have an administrator set it, {_OR_DIRECT}")
-    for kind, network in survey.home.networks.items():
-        if sum(other.name == network.name for other in survey.snapshot.networks.values()) > 1:
-            message = f"Cluster API finds network {network} by its name, which another network also has."
-            findings.error("network", survey.home.location.networks[kind].path, message, f"Rename one, {_OR_DIRECT}")
+    owner = survey.estate.owner
+    for kind, network in survey.home.networks.items() if roster.wanted[SEED] else ():
+        if network.uid != owner.id:
+            message = f"Cluster API looks a network up by name among user {owner.name}'s own, and {network} is not one."
+            hint = f"Use a reservation, from `onevnet reserve {network.id} -n NAME -s SIZE`, {_OR_DIRECT}"
+            findings.error("network", survey.home.location.networks[kind].path, message, hint)

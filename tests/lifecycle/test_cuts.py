@@ -1,0 +1,128 @@
+"""At every write call of a piece of work, the run is killed or the reply is lost."""
+
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from plugins.module_utils.lifecycle import lock
+from sandbox import Fault
+from tests.support.clouds import cloud, deployment, ours, set_host, workers
+from tests.support.operator import Failed
+
+
+class Cut:
+    """Counts the writes. At one of them the reply is lost, and if the run is killed nothing more of it arrives."""
+
+    def __init__(self, at, kills):
+        self.left, self.kills = at, kills
+
+    def __call__(self, call):
+        if self.left < 0:
+            return Fault.HTML_PAGE if self.kills else None
+        is_heartbeat = call.method == "document.update" and "BEAT" in call.args[1]
+        if call.writes and not is_heartbeat:
+            self.left -= 1
+        return Fault.LOST_REPLY if self.left < 0 else None
+
+
+@pytest.fixture(autouse=True)
+def _short_lease(monkeypatch):
+    """A dead run's ticket expires at the second look. Its own beats keep their usual pace."""
+    is_alive = lock.Lock._is_alive
+
+    def later(self, ticket):
+        self._observed = {key: (beat, seen - lock.LEASE_SECONDS) for key, (beat, seen) in self._observed.items()}
+        return is_alive(self, ticket)
+
+    monkeypatch.setattr(lock.Lock, "_is_alive", later)
+
+
+def census(box):
+    """Replacements may differ in their numbers, and all else must be the same."""
+    vms = Counter((vm.name.rpartition("-")[0], vm.state, vm.uid, "VMGROUP" in vm.template) for vm in box.vms().values())
+    return {**box.objects(), "vms": vms}
+
+
+def sweep(box, operator, prepare, work, kills):
+    """One sandbox serves every cut, which shows that destroy leaves nothing too."""
+    empty = box.objects()
+    prepare()
+    work()
+    expected = census(box)
+    for at in range(1000):
+        operator.destroy()
+        assert box.objects() == {**empty, "images": expected["images"]}
+        prepare()
+        box.before = cut = Cut(at, kills)
+        with suppress(Failed) if kills else suppress():
+            work()
+        box.before = None
+        if cut.left >= 0:
+            return at
+        if kills == "then destroy":
+            continue
+        work()
+        assert census(box) == expected, f"after a cut at write {at}"
+        assert not expected["vms"] or operator.audit()["compliant"]
+    raise AssertionError("The work never ends.")
+
+
+each_cut = pytest.mark.parametrize(
+    "kills", [False, True, "then destroy"], ids=["reply-lost", "killed", "killed-then-destroyed"]
+)
+SPREAD = {"deployment": deployment(policy="spread"), "workers": [workers(1)]}
+
+
+@each_cut
+@pytest.mark.parametrize(("user", "owner"), [("oneadmin", "tenant"), ("tenant", None)])
+def test_deploy(serve, kills, user, owner):
+    box, operator = serve(cloud(tenant={"sees_hosts": True}), user, owner=owner, **SPREAD)
+    assert sweep(box, operator, lambda: None, operator.vm, kills) > 15
+
+
+@each_cut
+def test_scale(serve, kills):
+    box, operator = serve(
+        router={"enabled": False}, seed={"enabled": False}, workers=[workers(1, policy="spread"), workers(1, "batch")]
+    )
+
+    def prepare():
+        operator.vm(workers=[workers(2, policy="together")])
+
+    assert sweep(box, operator, prepare, operator.vm, kills) > 7
+
+
+@each_cut
+@pytest.mark.parametrize("user", ["oneadmin", "tenant"], ids=["migrating", "replacing"])
+def test_rebalance(serve, kills, user):
+    box, operator = serve(
+        cloud(tenant={"sees_hosts": True}), user, router={"enabled": False}, seed={"enabled": False}, allow_replace=True
+    )
+    operator.options["workers"] = [workers(2, policy="spread", spread_by="RACK", hosts={"exclude": [1]})]
+
+    def prepare():
+        for host_id in range(4):
+            set_host(box, host_id, "enabled")
+        operator.vm()
+        set_host(box, ours(box, "general")[0].host_id, "disabled")
+
+    assert sweep(box, operator, prepare, operator.rebalance, kills) > 2
+
+
+@pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])
+def test_destroy(serve, kills):
+    box, operator = serve(seed={"enabled": False}, **SPREAD)
+    assert sweep(box, operator, operator.vm, operator.destroy, kills) > 7
+
+
+@pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])
+def test_an_import(serve, kills):
+    for at in range(2, 4):
+        box, operator = serve(images={"node": "https://images.example/node.qcow2"})
+        box.before = Cut(at, kills)
+        with suppress(Failed):
+            operator.vm()
+        box.before = None
+        operator.vm()
+        assert len(box.objects()["images"]) == 4
