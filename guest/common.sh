@@ -17,6 +17,20 @@ fail() {
     exit 1
 }
 
+# unseal PAD OFFSET TEXT. OpenNebula keeps each command's input in the VM's accounting records for good,
+# but not its output. So a secret's base64 arrives shifted by a pad that an earlier command printed.
+unseal() {
+    [ -s "$state_dir/pad-$1" ] || fail "The pad for this command is missing."
+    awk -v offset="$2" -v text="$3" '{
+        digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+        for (n = 1; n <= length(text); n++) {
+            sealed = index(digits, substr(text, n, 1))
+            key = index(digits, substr($0, offset + n, 1))
+            printf "%s", sealed ? substr(digits, (sealed - key + 64) % 64 + 1, 1) : "="
+        }
+    }' "$state_dir/pad-$1" | base64 -d
+}
+
 use_proxy() {
     if [ -n "$ONEKS_PROXY" ]; then
         export http_proxy="$ONEKS_PROXY" https_proxy="$ONEKS_PROXY" no_proxy="$ONEKS_NO_PROXY"

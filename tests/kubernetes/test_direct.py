@@ -41,12 +41,14 @@ def test_check_create_repeat_destroy(world, user):
     assert box.objects() == before
 
 
-def test_no_secret_is_left_in_a_result_or_a_last_command(world):
+def test_no_secret_is_left_in_a_result_or_a_command(world):
     made = world(control_plane=HA, workers=[workers(1)])
     shown = json.dumps([made.operator.role(name) for name in ("seed", "control_plane", "workers")])
     for vm in ours(made.box):
         command = vm.template.vector("QEMU_GA_EXEC")
         shown += "".join(base64.b64decode(command.get(key, "")).decode() for key in ("STDIN", "STDOUT", "STDERR"))
+    # OpenNebula keeps the input of every command in its accounting records.
+    shown += "".join(base64.b64decode(call.args[2]).decode() for call in made.box.calls if call.method == "vm.exec")
     for secret in made.guests.secrets:
         assert secret not in shown
         assert base64.b64encode(secret.encode()).decode()[:24] not in shown
@@ -78,7 +80,7 @@ def test_the_options_reach_rke2(world):
     assert made.kubernetes.nodes()[worker.name]["spec"]["taints"] == [{"key": "gpu", "effect": "NoSchedule"}]
     assert "HTTPS_PROXY=http://user:pass@proxy" in (made.guests.root(worker) / "etc/default/rke2-agent").read_text()
     assert any("mirror.example/rke2/v1.33.7%2Brke2r1/rke2.linux" in line for line in made.guests.commands(worker))
-    assert worker.template.vector("CONTEXT")["SSH_PUBLIC_KEY"].endswith("ssh-ed25519 AAAA me@example.org")
+    assert worker.template.vector("CONTEXT")["SSH_PUBLIC_KEY"].startswith("ssh-ed25519 AAAA me@example.org")
     assert router.template.vector("CONTEXT")["ONEAPP_VNF_DNS_NAMESERVERS"] == "198.51.100.2,198.51.100.3"
 
 

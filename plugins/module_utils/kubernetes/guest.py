@@ -15,11 +15,12 @@ from ..cloud.template import encoded
 from ..cloud.vms import Vm
 from ..errors import OneksError, UncertainWrite, WrongState
 from ..waiter import Waiter
+from .script import Pad, compose, pad_bytes
 
 # The driver splits and quotes the command, so it is fixed, and all else goes on stdin.
 _COMMAND = "/bin/sh -s"
 _SECRET_MARK = "# oneks secret\n"  # 15 bytes, so that its base64 starts that of the script.
-_MOST_STDIN = 90_000
+_MOST_PAD_BYTES = 30_000  # An output must fit in one datagram, and an input in about 96 KB.
 _WIPE_SECONDS = 60
 
 
@@ -29,7 +30,8 @@ class Job:
     doing: str  # What follows the VM's name while it is awaited: "is installing RKE2".
     script: str  # Empty for one that does nothing.
     values: Mapping[str, object] = field(default_factory=dict, repr=False)
-    is_secret: bool = False
+    is_secret: bool = False  # Its output, or anything else of it, must not stay in the VM.
+    has_secret_values: bool = False
     usual_seconds: float = 60  # After these its result counts as lost, and it is sent again.
 
 
@@ -44,12 +46,6 @@ def holds_a_secret(vm: Vm) -> bool:
     return vm.last_command.get("STDIN", "").startswith(encoded(_SECRET_MARK))
 
 
-def compose(scripts: Mapping[str, str], name: str, values: Mapping[str, object]) -> str:
-    assignments = (f"ONEKS_{key}=$(printf %s '{encoded(str(value))}' | base64 -d)" for key, value in values.items())
-    # The shell reads its script from stdin, so nothing else may.
-    return "\n".join([*assignments, scripts["common"], scripts[name], "main </dev/null", ""])
-
-
 @dataclass(frozen=True)
 class Guests:
     client: Client
@@ -60,8 +56,10 @@ class Guests:
         """Runs one job in each VM, all at once. Every script can be run twice, since a result can be lost."""
         if "common" not in self.scripts:
             raise OneksError("The guest scripts are missing: call the module by its name, so that its action runs.")
-        errands = [_Errand(self.client, job, compose(self.scripts, job.script, job.values)) for job in jobs]
         try:
+            pads = self._fetch_pads([job for job in jobs if job.has_secret_values], seconds)
+            scripts = (compose(self.scripts, job.script, job.values, pads.get(job.vm.id)) for job in jobs)
+            errands = [_Errand(self.client, job, script) for job, script in zip(jobs, scripts, strict=True)]
             self._see_through(errands, seconds)
         except OneksError:
             with suppress(OneksError):  # The next run wipes what this one cannot.
@@ -74,6 +72,19 @@ class Guests:
         """A VM shows its last command and that command's output, until the next takes their place."""
         jobs = (Job(vm, "is forgetting its last command", "", usual_seconds=0) for vm in vms)
         self._see_through([_Errand(self.client, job, "") for job in jobs], seconds)
+
+    def _fetch_pads(self, jobs: Sequence[Job], seconds: float) -> dict[int, Pad]:
+        name, errands = secrets.token_hex(8), []
+        for job in jobs:
+            if (size := pad_bytes(job.values)) > _MOST_PAD_BYTES:
+                raise OneksError(f"The configuration of {job.vm.name} is too large to send through the guest agent.")
+            script = compose(self.scripts, "pad", {"PAD": name, "BYTES": size})
+            errands.append(_Errand(self.client, Job(job.vm, job.doing, "pad", is_secret=True), script))
+        self._see_through(errands, seconds)
+        pads = {errand.job.vm.id: Pad(name, errand.output.text) for errand in errands if errand.output}
+        if short := next((job for job in jobs if not pads[job.vm.id].covers(job.values)), None):
+            raise OneksError(f"{short.vm} could not write to /var/lib/oneks, or lacks head, base64 or tr.")
+        return pads
 
     def _see_through(self, errands: Sequence[_Errand], seconds: float) -> None:
         def outstanding() -> list[str]:
@@ -93,8 +104,6 @@ class _Errand:
         self._stdin = encoded(f"{_SECRET_MARK * job.is_secret}echo {self._nonce}\n{script}")
         self._since = time.monotonic()
         self._agent_is_down = False
-        if len(self._stdin) > _MOST_STDIN:
-            raise OneksError(f"The configuration of {job.vm.name} is too large to send through the guest agent.")
 
     def advance(self, vm: Vm) -> str | None:
         """Takes the next step, and says what is still awaited."""

@@ -86,7 +86,8 @@ def _context(survey: Survey, group: Group) -> Attributes:
         "NETWORK": True,
         "SET_HOSTNAME": "$NAME",
         "GROW_FS": "/",
-        "SSH_PUBLIC_KEY": "\n".join(["$USER[SSH_PUBLIC_KEY]", *survey.deployment.kubernetes.ssh_keys]),
+        # OpenNebula cannot parse a line break after a variable.
+        "SSH_PUBLIC_KEY": "\n".join([*survey.deployment.kubernetes.ssh_keys, "$USER[SSH_PUBLIC_KEY]"]),
         "TOKEN": True if survey.snapshot.settings.onegate_endpoint else None,
         "START_SCRIPT_BASE64": encoded(group.start_script) or None,
         "USER_DATA": encoded(group.user_data) or None,

@@ -97,7 +97,15 @@ class Joining:
             "TOKEN": token,
             "AGENT_SECRET": agent_secret,
         }
-        return Job(vm, "is installing RKE2", "install", values, is_secret=True, usual_seconds=_USUAL_INSTALL_SECONDS)
+        return Job(
+            vm,
+            "is installing RKE2",
+            "install",
+            values,
+            is_secret=True,
+            has_secret_values=True,
+            usual_seconds=_USUAL_INSTALL_SECONDS,
+        )
 
     def _admit(self, vms: Sequence[Vm], version: str, founds: bool) -> dict[Vm, str]:
         survey, seconds = self.survey, self.survey.deployment.kubernetes.ready_timeout

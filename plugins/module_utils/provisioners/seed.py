@@ -44,7 +44,9 @@ def probe(guests: Guests, survey: Survey, seed: Vm, checks: Collection[str]) -> 
     seconds = min(_MOST_SECONDS, settings.ready_timeout // 3)
     arguments = {**values, **targets, "CHECKS": " ".join(chosen), "SECONDS": seconds}
     is_secret = bool(settings.proxy or settings.mirror)  # Their URLs may hold a password.
-    job = Job(seed, "is checking what it can reach", "probe", arguments, is_secret, usual_seconds=seconds + 120)
+    job = Job(
+        seed, "is checking what it can reach", "probe", arguments, is_secret, is_secret, usual_seconds=seconds + 120
+    )
     output = guests.run([job], settings.ready_timeout)[0]
     said = {check: rest for check, _space, rest in (line.partition(" ") for line in output.text.splitlines())}
     failures = [
