@@ -44,7 +44,8 @@ WRITING_OPTIONS: Options = {
 READING = {**CONNECTION_OPTIONS, **FROM_VARIABLES, **DEPLOYMENT_OPTIONS}
 WRITING = {**READING, **WRITING_OPTIONS}
 
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(https?://[^\s?]*\?)[^\s'\"]+")
+_URL_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
+_URL_QUERY = re.compile(r"(https?://[^\s?]*\?)[^\s'\"]+")
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def done(run: Run, report: list[str], **result: object) -> Result:
 
 def without_secrets(text: str) -> str:
     """OpenNebula and guests quote the URLs that they were given, with any password or signature."""
-    return _URL_SECRETS.sub(lambda match: f"{match[1]}..." if match[1] else "", text)
+    return _URL_QUERY.sub(r"\1...", _URL_PASSWORD.sub("", text))
 
 
 def _check_timeouts(options: Mapping[str, Any]) -> None:

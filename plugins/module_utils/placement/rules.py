@@ -15,7 +15,7 @@ from .survey import Survey
 MOST_ROLES = 32
 _SHARED_ROLE = "TOGETHER"  # In capitals, as no group's name can be.
 _RANKS = {"pack": "RUNNING_VMS", "least_loaded": "FREE_CPU", "balance": "- RUNNING_VMS"}
-_UNQUOTABLE = re.compile(r'["\\$\x00-\x1f]|\]\]>')
+_UNQUOTABLE = re.compile(r'["\\$\x00-\x1f]|\]>')
 
 
 @dataclass(frozen=True)

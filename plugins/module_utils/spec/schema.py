@@ -25,7 +25,7 @@ WORKER_FLAVOURS = ("small", "medium", "large")
 
 _ATTRIBUTE = patterned("An attribute's name.", r"[A-Za-z][A-Za-z0-9_]*", "a name of letters, digits and _")
 # OpenNebula's expressions have no way to write these characters.
-_RULE_TEXT = patterned("A value.", r'[^"\\$\x00-\x1f]+', "text without a double quote, a backslash or $")
+_RULE_TEXT = patterned("A value.", r'(?!.*\]>)[^"\\$\x00-\x1f]+', "text without a double quote, a backslash, $ or ]>")
 _WORD = patterned("A word.", r"[A-Za-z0-9_.-]+", "a word of letters, digits, ., _ and -")
 _HOSTS = {**_RULE_TEXT, "type": ["string", "integer"], "minimum": 0, "description": "A host's name, glob or id."}
 _WORDS = {"x-spelling": "words"}
