@@ -3,14 +3,11 @@
 set -eu
 
 # As DESTDIR does, ONEKS_ROOT moves every path.
-# shellcheck disable=SC2034 # The scripts that follow use these.
-{
-    root=${ONEKS_ROOT:-}
-    config_dir=$root/etc/rancher/rke2
-    data_dir=$root/var/lib/rancher/rke2
-    state_dir=$root/var/lib/oneks
-}
-PATH=$PATH:$root/usr/local/bin:$root/opt/rke2/bin
+export ONEKS_ROOT="${ONEKS_ROOT:-}"
+export ONEKS_CONFIG_DIR="$ONEKS_ROOT/etc/rancher/rke2"
+export ONEKS_DATA_DIR="$ONEKS_ROOT/var/lib/rancher/rke2"
+export ONEKS_STATE_DIR="$ONEKS_ROOT/var/lib/oneks"
+PATH=$PATH:$ONEKS_ROOT/usr/local/bin:$ONEKS_ROOT/opt/rke2/bin
 
 fail() {
     printf '%s\n' "$1" >&2
@@ -20,7 +17,7 @@ fail() {
 # unseal PAD OFFSET TEXT. OpenNebula keeps each command's input in the VM's accounting records for good,
 # but not its output. So a secret's base64 arrives shifted by a pad that an earlier command printed.
 unseal() {
-    [ -s "$state_dir/pad-$1" ] || fail "The pad for this command is missing."
+    [ -s "$ONEKS_STATE_DIR/pad-$1" ] || fail "The pad for this command is missing."
     awk -v offset="$2" -v text="$3" '{
         digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
         for (n = 1; n <= length(text); n++) {
@@ -28,7 +25,7 @@ unseal() {
             key = index(digits, substr($0, offset + n, 1))
             printf "%s", sealed ? substr(digits, (sealed - key + 64) % 64 + 1, 1) : "="
         }
-    }' "$state_dir/pad-$1" | base64 -d
+    }' "$ONEKS_STATE_DIR/pad-$1" | base64 -d
 }
 
 use_proxy() {

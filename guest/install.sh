@@ -22,15 +22,15 @@ put_secret() {
 }
 
 configure() {
-    mkdir -p "$config_dir" "$root/etc/default"
+    mkdir -p "$ONEKS_CONFIG_DIR" "$ONEKS_ROOT/etc/default"
     umask 077
-    put_secret "$config_dir/token" "$ONEKS_TOKEN"
+    put_secret "$ONEKS_CONFIG_DIR/token" "$ONEKS_TOKEN"
     if [ "$ONEKS_TYPE" = server ]; then
-        put_secret "$config_dir/agent-token" "$ONEKS_AGENT_SECRET"
+        put_secret "$ONEKS_CONFIG_DIR/agent-token" "$ONEKS_AGENT_SECRET"
     fi
-    put "$config_dir/config.yaml" "$ONEKS_CONFIG"
+    put "$ONEKS_CONFIG_DIR/config.yaml" "$ONEKS_CONFIG"
     if [ -n "$ONEKS_PROXY" ]; then
-        put "$root/etc/default/rke2-$ONEKS_TYPE" \
+        put "$ONEKS_ROOT/etc/default/rke2-$ONEKS_TYPE" \
             "$(printf 'HTTP_PROXY=%s\nHTTPS_PROXY=%s\nNO_PROXY=%s' "$ONEKS_PROXY" "$ONEKS_PROXY" "$ONEKS_NO_PROXY")"
     fi
     umask 022
@@ -53,7 +53,7 @@ copy_the_release() {
 }
 
 install_rke2() {
-    work=$state_dir/download
+    work=$ONEKS_STATE_DIR/download
     rm -rf "$work"
     mkdir "$work"
     download "$ONEKS_INSTALLER_URL" "$work/install.sh" || fail "Cannot download the installer of RKE2."
@@ -61,19 +61,19 @@ install_rke2() {
         copy_the_release "$work"
     fi
     INSTALL_RKE2_VERSION=$ONEKS_VERSION INSTALL_RKE2_TYPE=$ONEKS_TYPE INSTALL_RKE2_METHOD=tar \
-        sh "$work/install.sh" >"$state_dir/install.log" 2>&1 || fail "$(tail -n 15 "$state_dir/install.log")"
+        sh "$work/install.sh" >"$ONEKS_STATE_DIR/install.log" 2>&1 || fail "$(tail -n 15 "$ONEKS_STATE_DIR/install.log")"
     rm -rf "$work"
-    put "$state_dir/installed" "$ONEKS_VERSION"
+    put "$ONEKS_STATE_DIR/installed" "$ONEKS_VERSION"
 }
 
 main() {
-    mkdir -p "$state_dir"
+    mkdir -p "$ONEKS_STATE_DIR"
     # A command whose result was lost is sent again, while the first may still run.
-    exec 9>"$state_dir/lock"
+    exec 9>"$ONEKS_STATE_DIR/lock"
     flock 9
     use_proxy
     configure
-    if [ "$(cat "$state_dir/installed" 2>/dev/null)" != "$ONEKS_VERSION" ]; then
+    if [ "$(cat "$ONEKS_STATE_DIR/installed" 2>/dev/null)" != "$ONEKS_VERSION" ]; then
         install_rke2
     fi
     systemctl --quiet enable "rke2-$ONEKS_TYPE.service"

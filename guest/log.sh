@@ -5,6 +5,6 @@ main() {
     if [ -n "$ONEKS_UNIT" ]; then
         journalctl --no-pager --output cat --lines 15 --unit "$ONEKS_UNIT"
     else
-        tail -n 15 "$root$ONEKS_FILE"
+        tail -n 15 "$ONEKS_ROOT$ONEKS_FILE"
     fi | cut -c 1-400
 }

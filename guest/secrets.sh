@@ -9,8 +9,8 @@ show() {
 }
 
 main() {
-    show kubeconfig "$config_dir/rke2.yaml"
-    show server_token "$data_dir/server/token"
-    show agent_token "$data_dir/server/agent-token"
-    show agent_secret "$config_dir/agent-token"
+    show kubeconfig "$ONEKS_CONFIG_DIR/rke2.yaml"
+    show server_token "$ONEKS_DATA_DIR/server/token"
+    show agent_token "$ONEKS_DATA_DIR/server/agent-token"
+    show agent_secret "$ONEKS_CONFIG_DIR/agent-token"
 }

@@ -1,0 +1,3 @@
+---
+- name: Converge
+  ansible.builtin.import_playbook: oneks.cluster.site

@@ -1,0 +1,5 @@
+---
+all:
+  hosts:
+    bastion:
+      ansible_connection: local
