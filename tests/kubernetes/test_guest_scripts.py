@@ -14,7 +14,9 @@ from plugins.module_utils.spec.build import build_kubernetes
 from tests.support.operator import GUEST_SCRIPTS, ROOT
 
 pytestmark = pytest.mark.kubernetes
-INSTALLER = 'ls "$INSTALL_RKE2_ARTIFACT_PATH" >"$ONEKS_ROOT/seen"; echo "$INSTALL_RKE2_TYPE $INSTALL_RKE2_VERSION" >>"$ONEKS_ROOT/installs"'
+INSTALLER = """ls "$INSTALL_RKE2_ARTIFACT_PATH" >"$ONEKS_ROOT/seen"
+echo "$INSTALL_RKE2_TYPE $INSTALL_RKE2_VERSION" >>"$ONEKS_ROOT/installs"
+"""
 CONFIG = '{"x": "$(touch made) `touch made` \'; touch made; \' \\" %s é"}'
 
 

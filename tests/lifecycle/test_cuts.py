@@ -1,7 +1,7 @@
 """At every write call of a piece of work, the run is killed or the reply is lost."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -55,7 +55,7 @@ def sweep(box, operator, prepare, work, kills):
         assert box.objects() == {**empty, "images": expected["images"]}
         prepare()
         box.before = cut = Cut(at, kills)
-        with suppress(Failed) if kills else suppress():
+        with suppress(Failed) if kills else nullcontext():
             work()
         box.before = None
         if cut.left >= 0:

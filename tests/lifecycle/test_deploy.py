@@ -43,7 +43,7 @@ def test_check_create_repeat_scale_destroy(serve, user, rights):
     assert not writes(box)
 
     grown = operator.vm(group="general", workers=[workers(4)])
-    assert [(change["action"], change["name"]) for change in grown["changes"]][0] == ("create", "shop-general-3")
+    assert {change["name"] for change in grown["changes"]} == {"shop-general-3"}
     assert "shop-general-3" in grown["diff"]["after"]
     assert len(hosts_of(box, "general")) == 4
     assert "shop-general-3" in operator.vm(group="general", workers=[workers(0)], check=True)["diff"]["before"]
@@ -104,7 +104,8 @@ def test_a_vm_is_made_of_what_its_group_says(serve):
     )
     script = "echo \"$(id)\" '{{ 7 * 7 }}' ]]> \\"
     group = workers(
-        1, cpu=1.5, memory="2G", disk_size="20G", pci=[{"vendor": "10de"}], topology={"pin_policy": "core", "hugepage_size": 2},
+        1, cpu=1.5, memory="2G", disk_size="20G", pci=[{"vendor": "10de"}],
+        topology={"pin_policy": "core", "hugepage_size": 2},
         security_groups=["web"], disks=[{"size": "1G"}, {"image": 2}], start_script=script, user_data="#cloud-config",
         context={"site": 'a "b"\nc'}, cpu_features="avx2", rank="MAX_CPU",
     )  # fmt: skip
@@ -259,6 +260,16 @@ def test_only_what_has_the_tag_and_the_owner_is_touched(serve):
     assert box.objects() == before
 
 
+def test_vms_that_were_given_to_another_user_are_not_built_again(serve):
+    box, operator = serve(router={"enabled": False})
+    operator.site()
+    operator.destroy(name="other")
+    assert not any(call.method == "vmpool.info" for call in box.calls)
+    box.call("vm.chown", named(box, "shop-control-plane-0").id, 2, 1)
+    with pytest.raises(Failed, match="Set oneks_owner to tenant"):
+        operator.site()
+
+
 def test_an_administrator_can_deploy_for_a_user(serve):
     box, operator = serve(owner="tenant", deployment=deployment(policy="spread"), workers=[workers(2)])
     before = box.objects()
@@ -305,7 +316,7 @@ def test_format_1_is_read(serve):
     box, operator = serve(workers=[workers(1)], router={"enabled": False})
     box.call(
         "document.allocate",
-        "NAME=oneks-shop ONEKS_ANSIBLE=[FORMAT=1,DEPLOYMENT=shop,KIND=record,CLUSTER_ID=100,PROVISIONER=none,PROTECTED=YES]",
+        "ONEKS_ANSIBLE=[FORMAT=1,DEPLOYMENT=shop,KIND=record,CLUSTER_ID=100,PROVISIONER=none,PROTECTED=YES]",
         7420,
     )
     for group in ("control_plane", "general"):

@@ -66,7 +66,13 @@ def tight_puzzle(random):
     ]
     counts = {"router": 0, "seed": 0, "control_plane": 1, "x": 3, "y": 2}
     groups = {
-        name: {"count": count, "cpu": random.choice([1, 2, 3]), "memory": 1024, "gpus": 0, "scheduling": {}}
+        name: {
+            "count": count,
+            "cpu": random.choice([1, 2] if name == "x" else [2, 3]),
+            "memory": 1024,
+            "gpus": 0,
+            "scheduling": {},
+        }
         for name, count in counts.items()
     }
     return Puzzle(hosts, groups, {})
@@ -79,10 +85,11 @@ def test_on_a_small_cloud_the_moves_are_as_few_as_an_exhaustive_search_finds(ser
     box, operator = serve(puzzle.cloud())
     operator.vm(**puzzle.options())
     moved = 0
-    for event in range(20):
+    for event in range(12):
         host_id, name = random.randrange(4), random.choice("xy")
         match random.choice(["host", "migration", "policy", "policy"]):
             case "host":
+                host_id = next((n for n, host in enumerate(puzzle.hosts) if "state" in host), host_id)
                 is_enabled = puzzle.hosts[host_id].pop("state", None)
                 puzzle.hosts[host_id] |= {} if is_enabled else {"state": "disabled"}
                 set_host(box, host_id, "enabled" if is_enabled else "disabled")

@@ -96,8 +96,8 @@ def test_a_set_that_shares_a_host_moves_as_one(serve):
     assert len(hosts_of(box, None)) == 1
 
 
-def test_two_vms_that_are_in_each_others_way_take_a_detour(serve):
-    box, operator = serve(cloud([{"cpu": 2}, {"cpu": 2}, {"cpu": 2}]), **BARE)
+def test_a_vm_makes_way_for_another(serve):
+    _box, operator = serve(cloud([{"cpu": 2}, {"cpu": 2}, {"cpu": 2}]), **BARE)
 
     def pinned(first, second):
         return {

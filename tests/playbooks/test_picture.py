@@ -16,7 +16,8 @@ MEASURE = """<script>document.body.dataset.facts = JSON.stringify({
   width: document.documentElement.scrollWidth - innerWidth, height: document.documentElement.scrollHeight,
   images: document.images.length, text: document.body.innerText,
   colours: new Set([...document.querySelectorAll('.vm')].map(vm => getComputedStyle(vm).backgroundColor)).size,
-  spilling: [...document.querySelectorAll('.host')].filter(host => host.scrollWidth > host.clientWidth).length})</script>"""
+  spilling: [...document.querySelectorAll('.host')].filter(host => host.scrollWidth > host.clientWidth).length
+})</script>"""
 
 
 def large_cloud():

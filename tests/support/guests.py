@@ -18,8 +18,9 @@ if [ -f "$FAULTS/$name" ]; then
     case "$* $VM_NAME" in *"$(cat "$FAULTS/$name")"*) echo "$name: it did not work" >&2; exit 1 ;; esac
 fi
 case $name in
-    curl) while [ $# -gt 1 ]; do [ "$1" = --output ] && echo 'echo "$INSTALL_RKE2_VERSION" >"$ONEKS_ROOT/version"' >"$2"; shift; done ;;
-    journalctl) echo "level=fatal msg=\\"token $(cat "$ONEKS_ROOT/etc/rancher/rke2/token") on $VM_NAME was refused\\"" ;;
+    curl) while [ $# -gt 1 ]; do
+        [ "$1" = --output ] && echo 'echo "$INSTALL_RKE2_VERSION" >"$ONEKS_ROOT/version"' >"$2"; shift; done ;;
+    journalctl) echo "fatal: token $(cat "$ONEKS_ROOT/etc/rancher/rke2/token") on $VM_NAME was refused" ;;
     systemctl) case $2 in *start) touch "$ONEKS_ROOT/started" ;; esac ;;
 esac
 exit 0

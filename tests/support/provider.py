@@ -78,7 +78,8 @@ class Provider:
     def _build(self):
         cluster = self.manifest("ONECluster")
         spec, templates = cluster["spec"], self._templates(cluster["spec"])
-        nics = f'NIC=[NETWORK="{spec["publicNetwork"]["name"]}",FLOATING_IP=YES,FLOATING_ONLY=YES,IP={spec["publicNetwork"]["floatingIP"]}]'
+        public = spec["publicNetwork"]
+        nics = f'NIC=[NETWORK="{public["name"]}",FLOATING_IP=YES,FLOATING_ONLY=YES,IP={public["floatingIP"]}]'
         nics += f'NIC=[NETWORK="{spec["privateNetwork"]["name"]}",FLOATING_IP=YES]'
         router = self.call("vrouter.allocate", f"NAME={cluster['metadata']['name']}-cp {nics}")
         self.call(

@@ -7,6 +7,7 @@ import re
 import xml.etree.ElementTree as ET
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .fields import Named, ids, named_fields, number, text
 
@@ -23,6 +24,7 @@ _SEARCHED = (
     "MONITORING/SYSTEM/",
     "CLUSTER_TEMPLATE/",
 )
+_SEARCHED_STEPS = [place.split("/")[:-1] for place in _SEARCHED]
 _MONITORED_NAME = re.compile(r"\b(?:(?:FREE|USED)_(?:CPU|MEMORY)|NETRX|NETTX|MONITORING)|POWER")
 
 Monitoring = Callable[[], Mapping[int, ET.Element]]
@@ -135,20 +137,25 @@ class Host(Named):
             self._attach_monitoring()
         if not _PLAIN_PATH.fullmatch(name):
             return self._xpath(name)
-        found = []
-        for place in _SEARCHED:
-            parent: ET.Element | None = self.element
-            for step in place.split("/")[:-1]:  # Step by step, ElementTree stays in its C fast path.
-                parent = None if parent is None else parent.find(step)
-            if parent is not None:
-                found += ["".join(item.itertext()) for item in parent.findall(name)]
-        return found
+        found = [item for place in self._places for item in place.findall(name)]
+        return ["".join(item.itertext()) if len(item) else item.text or "" for item in found]
+
+    @cached_property
+    def _places(self) -> list[ET.Element]:
+        places = []
+        for steps in _SEARCHED_STEPS:
+            place = self.element
+            for step in steps:  # Step by step, ElementTree stays in its C fast path.
+                place = _child(place, step)
+            places += [place] if len(place) else []
+        return places
 
     def _attach_monitoring(self) -> None:
         """The pool leaves out the latest readings, such as FREE_CPU, so they cost a call of their own."""
         readings = _child(self.element, "MONITORING")
-        if not len(readings) and (latest := self.monitoring().get(self.id)) is not None:
-            readings.extend(copy.deepcopy(latest))
+        if not any(map(len, readings)) and (latest := self.monitoring().get(self.id)) is not None:
+            readings[:] = list(copy.deepcopy(latest))
+            vars(self).pop("_places", None)
 
     def _xpath(self, name: str) -> list[str]:
         from lxml import etree  # Installed with pyone, and needed for this rare form alone.

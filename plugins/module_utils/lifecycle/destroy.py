@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ..cloud.fields import Owned
 from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..placement.estate import RECORD, Estate
-from ..spec.model import CONTROL_PLANE, ROUTER, SEED, Identity
+from ..spec.model import CONTROL_PLANE, ROUTER, SEED, Identity, Reference
 from .changes import Change, Step
 from .provider import provider_steps, revocation_steps
 from .record import refuse_if_protected
@@ -23,7 +24,11 @@ def destroy(run: Run, identity: Identity, is_chosen: Callable[[str], bool], take
     """Removes the chosen groups, and everything once no other has a VM. `take_out` is for a cluster that lives on."""
 
     def look() -> Agenda[Estate]:
-        estate = Estate.find(identity, run.look())
+        # Once its VMs are gone, finding the owner again would mean a search of everyone's.
+        known = run.changed_estate
+        estate = Estate.find(
+            replace(identity, owner=Reference(("owner",), known.owner.id)) if known else identity, run.look()
+        )
         steps = list(_steps(run, estate, is_chosen, take_out))
         if steps:
             refuse_if_protected(estate, identity)

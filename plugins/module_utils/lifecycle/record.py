@@ -27,6 +27,8 @@ def record_steps(survey: Survey) -> Iterator[Step]:
     elif differing := {key: value for key, value in wanted.items() if estate.recorded(key) != value}:
         detail = ", ".join(f"{key.lower()} {(value or 'no').lower()}" for key, value in differing.items())
         yield Step([Change("update", "record", estate.name, detail)], partial(remember, estate, **differing))
+    if estate.record and estate.vms and not estate.recorded("BUILT"):
+        yield Step([], partial(remember, estate, BUILT="YES"))
     for twin in estate.documents(RECORD)[1:]:
         yield Step([], partial(estate.snapshot.client.delete, "document", twin.id))
 

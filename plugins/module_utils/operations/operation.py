@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,7 +55,7 @@ class Operation:
     perform: Callable[[Run], Result]
 
     def outcome(self, run: Run) -> Result:
-        with closing(run):
+        with closing(run), _rare_collections():
             try:
                 _check_timeouts(run.options)
                 return {"changed": False, **self.perform(run)}
@@ -87,6 +88,17 @@ def done(run: Run, report: list[str], **result: object) -> Result:
 def without_secrets(text: str) -> str:
     """OpenNebula and guests quote the URLs that they were given, with any password or signature."""
     return _URL_QUERY.sub(r"\1...", _URL_PASSWORD.sub("", text))
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A large pool is many objects and no garbage. At its usual pace the collector takes a third of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _check_timeouts(options: Mapping[str, Any]) -> None:

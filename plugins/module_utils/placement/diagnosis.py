@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..findings import Check, Finding, Path
 from ..spec.model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, WORKER, Group
@@ -29,6 +29,7 @@ _MORE_ROOM = "Add or free hosts, or ask for less."
 class Shortfall:
     finding: Finding
     groups: tuple[Group, ...]  # Those that a smaller count or a softer policy might help.
+    room: int | None = None  # No more of the one group than this could fit.
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ class Diagnosis:
         )
         if scheduling.policy != "spread" or scheduling.max_per_domain > 1:
             message += f" {self._what_runs_out(demand, ledger)}"
-        return _shortfall("hosts", group.path, message, [group])
+        fitting = room + len(demand.existing) - spare_vms(self.survey, group)
+        return replace(_shortfall("hosts", group.path, message, [group]), room=fitting)
 
     def _size(self, demand: Demand) -> str:
         more = "more " * bool(demand.existing)

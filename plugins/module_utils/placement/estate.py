@@ -111,8 +111,8 @@ class Estate:
 
     def _refuse_a_twin(self) -> None:
         # Every deployment has a record, so listing everyone's VMs is needed only where ours has lost its VMs.
-        visible: Iterable[Owned] = self.snapshot.documents.values()
-        if self.record:
+        visible: Iterable[Owned] = () if self.record else self.snapshot.documents.values()
+        if self.recorded("BUILT"):
             visible = (vm for vm in self.snapshot.vms_named(f"{self.name}-") if not vm.is_ending)
         others = {
             item.owner_name if self._holder(item) == item.uid else str(self._holder(item))

@@ -18,7 +18,7 @@ PciSet = tuple[PciKind, ...]
 
 class Hardware:
     def __init__(self, groups: Sequence[Group]) -> None:
-        self._numa_groups = [group for group in groups if _uses_numa(group)]
+        self._numa_groups = [group for group in groups if group.uses_numa]
         self._pci_sets = _overlapping_sets(sorted({kind for group in groups for kind in group.pci}))
         self._pci_needs = {group.name: self._needs(group) for group in groups}
 
@@ -26,7 +26,7 @@ class Hardware:
         uses: Uses = ((("cpu", host.id), group.cpu), (("memory", host.id), group.memory))
         if group.pci:
             uses += tuple((("pci", host.id, kinds), needed) for kinds, needed in self._pci_needs[group.name])
-        return (*uses, (("numa", host.id), 1)) if _uses_numa(group) else uses
+        return (*uses, (("numa", host.id), 1)) if group.uses_numa else uses
 
     def capacity(self, host: Host, leaving: Sequence[Vm] = ()) -> dict[Resource, int]:
         capacity: dict[Resource, int] = {("cpu", host.id): host.free_cpu, ("memory", host.id): host.free_memory}
@@ -60,10 +60,6 @@ def shortage(resource: Resource, needed: int, free: int) -> Reason:
 NO_CELL = Reason("has no NUMA cell with enough free cores, memory and huge pages")
 
 
-def fits_a_cell(group: Group, host: Host) -> bool:
-    return not _uses_numa(group) or cell_room([group], host) > 0
-
-
 def cell_room(groups: Sequence[Group], host: Host) -> int:
     return sum(min(_room_in(cell, group, groups) for group in groups) for cell in host.cells)
 
@@ -76,10 +72,6 @@ def _room_in(cell: NumaCell, group: Group, neighbours: Iterable[Group]) -> int:
         shares_cores = group.pin_policy != "core" and group.vcpu % cell.threads_per_core == 0
         rooms.append(cell.free_cores // (group.vcpu // cell.threads_per_core if shares_cores else group.vcpu))
     return max(0, min(rooms))
-
-
-def _uses_numa(group: Group) -> bool:
-    return group.is_pinned or group.hugepage_size > 0
 
 
 def _covers(pattern: Sequence[str], codes: Sequence[str]) -> bool:

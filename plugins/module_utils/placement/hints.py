@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -21,8 +22,9 @@ class Hinter:
     works: Callable[[Fix], bool]
 
     def hinted(self, shortfall: Shortfall) -> Finding:
-        kinds = (self._smaller_counts(shortfall), self._softer_policies(shortfall), self._other_clusters())
-        fixes = tuple(fix for tried in kinds if (fix := next(tried, None)))
+        # The search for a count takes the most tries, so it gets what time the others leave.
+        others = [next(self._softer_policies(shortfall), None), next(self._other_clusters(), None)]
+        fixes = tuple(filter(None, [next(self._smaller_counts(shortfall), None), *others]))
         if not fixes:
             return shortfall.finding
         return replace(shortfall.finding, hint=f"Set {'; or set '.join(map(self._described, fixes))}.", fixes=fixes)
@@ -38,15 +40,13 @@ class Hinter:
 
     def _smaller_counts(self, shortfall: Shortfall) -> Iterator[Fix]:
         for group in reversed(shortfall.groups):
-            counts = {WORKER: range(1, group.count), CONTROL_PLANE: range(1, group.count, 2)}.get(group.role, range(0))
-            low, high = 0, len(counts)
-            while low < high:  # The first count that fails lies between them.
-                middle = (low + high) // 2 if low else 0
-                low, high = (
-                    (middle + 1, high) if self.works(Fix((*group.path, "count"), counts[middle])) else (low, middle)
-                )
-            if low:
-                yield Fix((*group.path, "count"), counts[low - 1])
+            top = group.count if shortfall.room is None else min(group.count, shortfall.room + 1)
+            counts = {WORKER: range(1, top), CONTROL_PLANE: range(1, top, 2)}.get(group.role, range(0))
+            fixes = [Fix((*group.path, "count"), count) for count in counts]
+            if fixes and self.works(fixes[-1]):
+                yield fixes[-1]
+            elif len(fixes) > 1 and self.works(fixes[0]):
+                yield fixes[bisect_left(fixes, True, 1, len(fixes) - 1, key=lambda fix: not self.works(fix)) - 1]
 
     def _softer_policies(self, shortfall: Shortfall) -> Iterator[Fix]:
         groups = list(reversed(shortfall.groups))

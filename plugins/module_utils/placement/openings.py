@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..cloud.hosts import Host
 from ..spec.model import Group
 from .clauses import Clause, clauses_of, one_line
-from .hardware import NO_CELL, Hardware, fits_a_cell
+from .hardware import NO_CELL, Hardware, cell_room
 from .language.rank import parse_rank
 from .pools import Pool, planned_consumption
 from .reasons import Reason
@@ -40,18 +40,12 @@ class OpeningFinder:
     def of(self, group: Group, targets: Sequence[Target]) -> Openings:
         openings = Openings()
         for target in targets:
-            site = target.site
-            # With no datastore, which is an error of its own, the hosts are still judged.
-            shared = [(store, self._pool_uses(target, store)) for store in target.stores or [None]]
-            if site.hides_hosts:
-                openings.slots += [self._slot(target, None, store, uses, 0) for store, uses in shared]
             rejected = self._rejected(group, target)
             openings.rejected |= rejected
-            rank = parse_rank(one_line(group.scheduling.rank)) if group.scheduling.rank else None
-            for host in site.hosts:
-                if host.id not in rejected:
-                    value = rank(host) if rank else 0
-                    openings.slots += [self._slot(target, host, store, uses, value) for store, uses in shared]
+            hosts = [host for host in target.site.hosts if host.id not in rejected]
+            # With no datastore, which is an error of its own, the hosts are still judged.
+            by_store = [self._slots(target, hosts, store) for store in target.stores or [None]]
+            openings.slots += [slot for of_one_host in zip(*by_store, strict=True) for slot in of_one_host]
         return openings
 
     def _rejected(self, group: Group, target: Target) -> Mapping[int, Reason]:
@@ -64,8 +58,8 @@ class OpeningFinder:
         for clause in clauses_of(group):
             for host_id in self._failing(clause, target):
                 rejected.setdefault(host_id, clause.reason)
-        for host in target.site.hosts:
-            if not fits_a_cell(group, host):
+        for host in target.site.hosts if group.uses_numa else ():
+            if not cell_room([group], host):
                 rejected.setdefault(host.id, NO_CELL)
         return rejected
 
@@ -79,13 +73,20 @@ class OpeningFinder:
         consumption = planned_consumption(target, store)
         return tuple((pool.resource, amount) for pool in self._pools if (amount := pool.charge(consumption)))
 
-    def _slot(self, target: Target, host: Host | None, store: Store | None, shared: Uses, rank: int) -> Slot:
-        group, cluster_id = target.group, target.site.cluster.id
-        datastore_id = store.datastore.id if store else None
-        spot = self._survey.spot(group, cluster_id, host.id if host else -1 - cluster_id, datastore_id)
-        uses = self._hardware.uses(group, host) if host else ()
-        if group.scheduling.policy == "spread" and spot.domain is not None and (host or spot.domain != spot.host):
-            uses += ((("spread", group.name, spot.domain), 1),)
-        if host and store and store.size and not store.datastore.is_shared:
-            uses += ((local_disk(host, store.datastore.id)[0], store.size),)
-        return Slot(spot, uses + shared, rank)
+    def _slots(self, target: Target, hosts: Sequence[Host], store: Store | None) -> Iterator[Slot]:
+        group, cluster_id, shared = target.group, target.site.cluster.id, self._pool_uses(target, store)
+        datastore_id, is_spread = store.datastore.id if store else None, group.scheduling.policy == "spread"
+        local = store if store and store.size and not store.datastore.is_shared else None
+        rank = parse_rank(one_line(group.scheduling.rank)) if group.scheduling.rank else None
+        locate = self._survey.locator(group, cluster_id, datastore_id)
+        if target.site.hides_hosts:
+            spot = locate(-1 - cluster_id)
+            is_counted = is_spread and spot.domain not in (None, spot.host)
+            yield Slot(spot, ((("spread", group.name, spot.domain), 1),) * is_counted + shared)
+        for host in hosts:
+            spot, uses = locate(host.id), self._hardware.uses(group, host)
+            if is_spread and spot.domain is not None:
+                uses += ((("spread", group.name, spot.domain), 1),)
+            if local:
+                uses += ((local_disk(host, local.datastore.id)[0], local.size),)
+            yield Slot(spot, uses + shared, rank(host) if rank else 0)

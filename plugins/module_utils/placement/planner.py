@@ -17,6 +17,8 @@ from .judge import Judge, survey_of
 from .survey import Survey, candidate_locations
 from .verdict import Contender, Intent, Invalid, Verdict
 
+_SECONDS_FOR_HINTS = 5
+
 
 def input_findings(parsed: Parsed) -> Findings:
     findings = Findings()
@@ -80,6 +82,7 @@ def _verdict(deployment: Deployment, judge: Judge, offers_fixes: bool) -> Verdic
         return choose(deployment, judge)
     verdict = judge.verdict(deployment, location)
     known = Findings(errors=list(verdict.findings.errors))
+    judge = replace(judge, deadline=min(judge.deadline, time.monotonic() + _SECONDS_FOR_HINTS))
 
     def works(fix: Fix) -> bool:
         changed = with_changes(deployment, {fix.path: fix.value})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ..cloud.hosts import Host
@@ -55,13 +56,17 @@ class Survey:
         return None if vm.host_id is None else self.snapshot.hosts.get(vm.host_id)
 
     def spot(self, group: Group, cluster_id: int, host_id: int, datastore_id: int | None) -> Spot:
-        scheduling = group.scheduling
+        return self.locator(group, cluster_id, datastore_id)(host_id)
+
+    def locator(self, group: Group, cluster_id: int, datastore_id: int | None) -> Callable[[int], Spot]:
+        """From a host's id to the spot, and so to the domain, that one of the group's VMs would have there."""
+        scheduling, hosts = group.scheduling, self.snapshot.hosts
         if attribute := scheduling.domain_attribute:
-            host = self.snapshot.hosts.get(host_id)
-            return Spot(cluster_id, host_id, datastore_id, (host and host.attribute(attribute)) or None)
-        by = scheduling.spread_by if scheduling.uses_domains else "host"
-        domain = cluster_id if by == "cluster" else datastore_id if by == "datastore" else host_id
-        return Spot(cluster_id, host_id, datastore_id, domain)
+            return lambda n: Spot(cluster_id, n, datastore_id, (n in hosts and hosts[n].attribute(attribute)) or None)
+        if not scheduling.uses_domains or scheduling.spread_by == "host":
+            return lambda n: Spot(cluster_id, n, datastore_id, n)
+        domain = cluster_id if scheduling.spread_by == "cluster" else datastore_id
+        return lambda n: Spot(cluster_id, n, datastore_id, domain)
 
     def spot_of(self, group: Group, vm: Vm) -> Spot | None:
         if vm.host_id is None or vm.cluster_id is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..findings import Path
@@ -119,6 +120,10 @@ class Group:
     @property
     def is_pinned(self) -> bool:
         return self.pin_policy != "none"
+
+    @cached_property
+    def uses_numa(self) -> bool:
+        return self.is_pinned or self.hugepage_size > 0
 
     @property
     def image_role(self) -> str:

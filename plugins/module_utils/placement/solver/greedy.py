@@ -62,11 +62,10 @@ def _on_one_host(members: Sequence[Demand], ledger: Ledger, taken: set[int], snu
 
 def _headroom(demand: Demand, slot: Slot, ledger: Ledger) -> float:
     """How many VMs of this size the host's free CPU and memory come to."""
-    host = slot.spot.host
-    if host < 0:
+    if slot.spot.host < 0:
         return 0
-    cpu, memory = ledger.left(("cpu", host), demand.stages), ledger.left(("memory", host), demand.stages)
-    return min(cpu / demand.cpu, memory / demand.memory)
+    (cpu, _cpus), (memory, _megabytes) = slot.uses[:2]
+    return min(ledger.left(cpu, demand.stages) / demand.cpu, ledger.left(memory, demand.stages) / demand.memory)
 
 
 class _Queue(Generic[Item]):
@@ -98,6 +97,7 @@ class _Placer:
         self._in_cluster = Counter(spot.cluster for spot in demand.existing)
         self._in_domain = Counter(spot.domain for spot in demand.existing)
         self._on_host = Counter(spot.host for spot in demand.existing)
+        self._evens_out = demand.evens_out
         self._filling: dict[int, Slot] = {}
         # With one host to a domain, a slot's own key says it all.
         self._by_domain = demand.evens_out and any(slot.spot.domain != slot.spot.host for slot in demand.slots)
@@ -154,10 +154,10 @@ class _Placer:
 
     def _slot_key(self, slot: Slot) -> Key | None:
         demand = self._demand
-        if not (room := self._room(slot, demand.count)):
+        if not (room := self._ledger.room(slot.uses, demand.stages, demand.count)):
             return None
         headroom, neighbours = _headroom(demand, slot, self._ledger), self._on_host.get(slot.spot.host, 0)
         if demand.policy == "pack":
             return not neighbours, -slot.rank, -room, headroom
         is_snug = self._snug and demand.policy != "least_loaded"
-        return neighbours if demand.evens_out else 0, -slot.rank, headroom if is_snug else -headroom
+        return neighbours if self._evens_out else 0, -slot.rank, headroom if is_snug else -headroom

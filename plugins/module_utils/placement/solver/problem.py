@@ -29,7 +29,7 @@ class Slot(NamedTuple):
     """A spot that a group's rules allow, and what one more VM there would use."""
 
     spot: Spot
-    uses: Uses
+    uses: Uses  # On a host that can be seen, its CPU and its memory come first.
     rank: int = 0
 
     def without(self, kind: str) -> Slot:

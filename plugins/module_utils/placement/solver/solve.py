@@ -10,7 +10,7 @@ from .bounds import is_hopeless
 from .costs import soft_cost
 from .exact import exact
 from .greedy import greedy
-from .problem import Assignment, Demand, Problem, Slot
+from .problem import SECOND, Assignment, Demand, Problem, Slot
 from .program import OutOfTime
 
 # Beyond this, a search for a better fit to the soft policies would cost more than it gives.
@@ -21,33 +21,42 @@ def solve(problem: Problem, deadline: float) -> Assignment | None:
     """Raises OutOfTime where it cannot tell."""
     may_polish = sum(len(demand.slots) for demand in problem.demands) <= _MOST_SLOTS_TO_POLISH
     found = []
-    for assignment in _greedy_answers(problem):
-        if all(_is_ideal(problem, demand, assignment[demand.group]) for demand in problem.demands):
+    for number, assignment in enumerate(_greedy_answers(problem)):
+        if assignment is None:
+            if number == 0 and is_hopeless(problem):
+                return None
+        elif not may_polish or all(_is_ideal(problem, demand, assignment[demand.group]) for demand in problem.demands):
             return assignment
-        found.append(assignment)
+        else:
+            found.append(assignment)
     if not found:
-        return None if is_hopeless(problem) else exact(problem, deadline, may_polish)
-    if may_polish:
-        with suppress(OutOfTime):
-            found += filter(None, [exact(problem, deadline, polish=True)])
+        return exact(problem, deadline, may_polish)
+    with suppress(OutOfTime):
+        found += filter(None, [exact(problem, deadline, polish=True)])
     return min(found, key=lambda assignment: _cost(problem, assignment))
 
 
 def is_feasible(problem: Problem, deadline: float) -> bool:
-    if next(_greedy_answers(problem), None) is not None:
+    answers = _greedy_answers(problem)
+    if next(answers) is not None:
         return True
-    return not is_hopeless(problem) and exact(problem, deadline, polish=False) is not None
+    if is_hopeless(problem):
+        return False
+    return any(answer is not None for answer in answers) or exact(problem, deadline, polish=False) is not None
 
 
-def _greedy_answers(problem: Problem) -> Iterator[Assignment]:
+def _greedy_answers(problem: Problem) -> Iterator[Assignment | None]:
     def ease(demand: Demand) -> tuple[int, ...]:
         strictness = {"together": 0, "spread": 1, "balance": 2, "pack": 3}.get(demand.policy, 4)
         return strictness, len(demand.slots), -demand.memory * demand.cpu
 
-    hardest_first = sorted(problem.demands, key=ease)
-    for order, snug in ((problem.demands, False), (hardest_first, False), (hardest_first, True)):
-        if (assignment := greedy(problem, order, snug)) is not None:
-            yield assignment
+    def indifference(demand: Demand) -> int:
+        """Workers that mind where they go choose before those that do not."""
+        return {"together": 1, "pack": 2, "spread": 3, "balance": 4}.get(demand.policy, 5) * (demand.stages == SECOND)
+
+    natural, hardest_first = sorted(problem.demands, key=indifference), sorted(problem.demands, key=ease)
+    for order, snug in ((natural, False), (hardest_first, False), (hardest_first, True)):
+        yield greedy(problem, order, snug)
 
 
 def _group_cost(demand: Demand, slots: list[Slot]) -> tuple[float, int]:

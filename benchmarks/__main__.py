@@ -1,0 +1,80 @@
+"""Prints a Markdown table of one run. With --variables it makes VMs on the real front end in ONE_URL."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import front_ends
+from .front_ends import FrontEnd, sandbox
+from .playbooks import Playbooks
+from .validation import measure_validation
+
+Row = tuple[str, str, str, str]
+_FEW_WORKERS = [{"name": "general", "count": 3}]
+_POLICIES = ("any", "spread", "balance", "pack", "least_loaded")
+
+
+def _row(work: str, seconds: float, peer: str, peer_seconds: float) -> Row:
+    return work, f"{seconds:.3f} s", f"{peer}: {peer_seconds:.3f} s", f"{seconds / peer_seconds:.2f}"
+
+
+def _pool_row(front_end: FrontEnd, what: str) -> Row:
+    found = measure_validation(front_end, _FEW_WORKERS)
+    return _row(f"Validate {what}, in {found.calls} calls", found.seconds, "the same calls, bare", found.bare_seconds)
+
+
+def _playbook_rows(front_end: FrontEnd, sizes: tuple[int, ...], template: str | None) -> Iterator[Row]:
+    playbooks = Playbooks(front_end)
+    ping = playbooks.ping()
+    yield _row("A refusal", playbooks.refusal(), "one ping task", ping)
+    for workers in sizes:
+        first, again = playbooks.deploy_and_repeat(workers)
+        peer = ("one_vm", playbooks.one_vm(template, workers)) if template else ("one ping task", ping)
+        yield _row(f"Deploy 3 servers and {workers} workers", first, *peer)
+        yield _row(f"Nothing to change, with {workers} workers", again, "one ping task", ping)
+
+
+def _sandbox_rows() -> Iterator[Row]:
+    for images in (100, 1000):
+        with sandbox(images=images) as front_end:
+            yield _pool_row(front_end, f"with {images:,} images and templates")
+    with sandbox() as quiet, sandbox(others=10_000) as busy:
+        small, crowded = (measure_validation(front_end, _FEW_WORKERS).seconds for front_end in (quiet, busy))
+        yield _row("Validate beside 10,000 VMs of another user", crowded, "with none", small)
+    for hosts in (250, 2500):
+        groups = [
+            {
+                "name": f"g{n}",
+                "count": hosts // 5,
+                "scheduling": {"policy": _POLICIES[n % 5], "spread_by": "RACK" if n == 2 else "host"},
+            }
+            for n in range(10)
+        ]
+        with sandbox(hosts=hosts) as front_end:
+            found = measure_validation(front_end, groups)
+        work = f"Validate {2 * hosts:,} VMs on {hosts:,} hosts, less a small run, in {found.megabytes} MB"
+        yield _row(work, found.seconds - small, "the host pool, read and parsed", found.host_pool_seconds)
+    with sandbox(cpus=256) as front_end:
+        yield from _playbook_rows(front_end, (30, 300), None)
+
+
+def _real_rows(front_end: FrontEnd, template: str | None) -> Iterator[Row]:
+    yield _pool_row(front_end, "on this cloud")
+    yield from _playbook_rows(front_end, (3, 30), template)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--variables", type=Path, help="a YAML file with a `deployment` that has room for 35 small VMs")
+    parser.add_argument("--template", help="a VM template, with which to time community.general.one_vm too")
+    options = parser.parse_args()
+    rows = _real_rows(front_ends.real(options.variables), options.template) if options.variables else _sandbox_rows()
+    print("| work | time | peer | ratio |\n| --- | --- | --- | --- |")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
