@@ -26,7 +26,5 @@ build_ignore:
   - pyproject.toml
   - requirements-dev.txt
   - sandbox
-  - tests/[!s]*
-  - tests/sandbox
-  - tests/support
+  - tests/*[!l]  # All but config.yml, which ansible-test reads.
   - tools

@@ -4,6 +4,7 @@ changelog_filename_template: ../CHANGELOG.rst
 changelog_filename_version_depth: 0
 changes_file: changelog.yaml
 changes_format: combined
+changelog_nice_yaml: true
 keep_fragments: false
 mention_ancestor: true
 notesdir: fragments

@@ -1,10 +1,12 @@
 """The collection as a user gets it: from the built archive and from git."""
 
 import json
-import os
+import re
 import shutil
 import sys
 import tarfile
+from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +15,11 @@ from tests.support.clouds import deployment, ours
 from tests.support.operator import ROOT
 
 pytestmark = pytest.mark.install
-HOME = os.path.expanduser("~")  # Where pip has its settings, and ansible-test keeps its tools.
+HOME = Path.home()
+BOOTSTRAP = """import subprocess, sys
+subprocess.check_call([sys.executable, "-m", "ensurepip"])
+subprocess.check_call([sys.executable, "-m", "pip", "install", *(word for word in sys.argv if "==" in word)])
+"""
 
 
 @pytest.fixture
@@ -44,7 +50,7 @@ def test_the_archive_is_tidy_documented_and_runs_by_name(project):
         *("CHANGELOG.rst", "FILES.json", "LICENSE", "MANIFEST.json", "README.md", "requirements.txt"),
         *("changelogs", "docs", "examples", "guest", "meta", "playbooks", "plugins", "roles", "schemas", "tests"),
     }
-    assert not [name for name in names if "__pycache__" in name or (name.startswith("tests/") and "sanity" not in name)]
+    assert not [name for name in names if "__pycache__" in name or (name.startswith("tests/") and name != "tests/config.yml")]
     assert_it_deploys(project)
     for kind, paths in (
         ("module", "plugins/modules/*.py"),
@@ -73,10 +79,23 @@ def test_ansible_builder_takes_the_execution_environment(project):
     assert "pyone" in project.run("ansible-builder", "introspect", project.folder / "collections")
 
 
+def sanity_home():
+    """A home in which ansible-test keeps its tools between runs, and gets pip from Python and not from the web."""
+    home = Path(sys.prefix, "sanity-home")
+    cache = home / ".ansible/test/cache"
+    cache.mkdir(parents=True, exist_ok=True)
+    requirements = files("ansible_test").joinpath("_internal/python_requirements.py").read_text()
+    for version in re.findall(r"pip=.([\d.]+)", requirements):
+        (cache / f"get_pip_{version.replace('.', '_')}.py").write_text(BOOTSTRAP)
+    for settings in (".config", ".pip"):  # pip's.
+        if (HOME / settings).exists() and not (home / settings).exists():
+            (home / settings).symlink_to(HOME / settings)
+    return home
+
+
 def test_the_archive_passes_sanity(project):
     install_the_archive(project)
-    project.folder = project.installed
-    project.environment["HOME"] = HOME
+    project.folder, project.environment["HOME"] = project.installed, str(sanity_home())
     project.run(
         "ansible-test", "sanity", "--python", f"{sys.version_info.major}.{sys.version_info.minor}", "--color", "no"
     )

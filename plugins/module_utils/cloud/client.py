@@ -42,7 +42,8 @@ class Client:
         self._transport = Transport(connection)
         self._server = OneServerXRPC(connection.url, f"{connection.username}:{connection.password}")
         # pyone takes no transport, and its own has no deadline, size limit or private authority.
-        xmlrpc.client.ServerProxy.__init__(self._server, connection.url, transport=self._transport)
+        set_up_again = xmlrpc.client.ServerProxy.__init__
+        set_up_again(self._server, connection.url, transport=self._transport)
 
     def close(self) -> None:
         self._transport.close()

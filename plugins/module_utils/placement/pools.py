@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 from ..cloud.accounts import Quota
 from ..cloud.fields import Named
@@ -19,7 +20,7 @@ from .survey import Survey
 from .targets import Store, Target
 
 # Amounts by the kind of object, its id, and the name that OpenNebula's quotas have for the amount.
-Consumption = Counter[tuple[str, int | None, str]]
+Consumption: TypeAlias = "Counter[tuple[str, int | None, str]]"
 
 _UNITS: dict[str, Callable[[float], str]] = {"CPU": cpus, "MEMORY": size, "SIZE": size, "SYSTEM_DISK_SIZE": size}
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from typing import TypeAlias
 
 from ..cloud.vms import Vm
 from .survey import Survey
 
-Labels = dict[str, str | None]  # None where the user's rights hide the value.
+Labels: TypeAlias = "dict[str, str | None]"  # None where the user's rights hide the value.
 
 _VALID = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?")
 _MAPPED = re.compile(r".*_[0-9a-f]{10}")

@@ -104,7 +104,7 @@ class _Map:
         for host in hosts:
             by_domain[host.attribute(self._attribute)].append(host)
         boxes = []
-        for domain, members in sorted(by_domain.items(), key=lambda item: (not item[0], item[0])):
+        for domain, members in sorted(by_domain.items(), key=lambda item: not item[0]):
             title = _tag("h3", escape(f"{self._attribute} {domain}" if domain else f"No {self._attribute}"))
             boxes.append(_tag("div", title + _tag("div", "".join(map(self._host, members)), "hosts"), "domain"))
         return _tag("div", "".join(boxes), "domains")
@@ -119,11 +119,11 @@ class _Map:
         body = _tag("h4", escape(host.name) + _tag("small", str(host.id)))
         for name, unit, total, free, added in gauges:
             widths = (100 * min(max(part, 0), total) / max(total, 1) for part in (total - free, added))
-            bar = "".join(
+            filling = "".join(
                 f'<i class="{k}" style="width:{w:.1f}%"></i>' for k, w in zip(("before", "after"), widths, strict=True)
             )
             figure = f"{unit(max(free, 0))}{f' → {unit(free - added)}' * bool(added)} free"
-            body += _tag("div", _tag("span", name) + _tag("span", figure) + _tag("b", bar), "gauge")
+            body += _tag("div", _tag("span", name) + _tag("span", figure) + _tag("b", filling), "gauge")
         reasons = self._rejections(host, with_figures=True)
         body += self._chips(vms) + "".join(_tag("p", escape(reason), "reason") for reason in reasons)
         return _tag("div", body, "host rejected" if reasons and not vms else "host")

@@ -118,7 +118,7 @@ class NumberForCode(int):
 def _pci(value: Any) -> Any:
     if isinstance(value, str):
         return value.strip().lower().removeprefix("0x")
-    return NumberForCode(value) if type(value) is int else value
+    return NumberForCode(value) if isinstance(value, int) and _is_number(value) else value
 
 
 def _version(value: Any) -> Any:
