@@ -25,7 +25,7 @@ demo: collection
 	$(VENV)/bin/python -m sandbox sandbox/demo.yml -- sh sandbox/demo.sh
 
 test: $(VENV)/.development collection
-	$(VENV)/bin/pytest --quiet --numprocesses auto
+	$(VENV)/bin/pytest --quiet --numprocesses auto --dist worksteal
 	$(VENV)/bin/python -m sandbox sandbox/demo.yml -- molecule test --all
 
 # Needs etcd, kube-apiserver, kube-scheduler, curl, shellcheck and chromium on PATH.

@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import ExitStack
 from functools import partial
 
@@ -10,11 +11,13 @@ from plugins.module_utils.cloud import client
 from plugins.module_utils.kubernetes import api
 from sandbox import Sandbox
 from tests.support.clouds import cloud, deployment
+from tests.support.direct_client import short_circuit
 from tests.support.operator import Operator
 from tests.support.world import make_world
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+sys.setswitchinterval(0.0005)  # The sandbox shares this process, and each call would wait its turn.
 
 
 @pytest.fixture(autouse=True)
@@ -51,3 +54,15 @@ def serve(stack):
 def world(stack, tmp_path):
     """Like `serve`, with guests and a Kubernetes API."""
     return partial(make_world, stack, tmp_path)
+
+
+@pytest.fixture
+def serve_directly(serve, monkeypatch):
+    """Like `serve`, and several times as fast, for one sandbox whose calls need not be recorded."""
+
+    def start(*arguments, **options):
+        box, operator = serve(*arguments, **options)
+        short_circuit(monkeypatch, box)
+        return box, operator
+
+    return start

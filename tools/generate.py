@@ -40,6 +40,7 @@ ROLES = {
     "discover": (oneks_discover, "Show the clusters, networks and datastores that can be used"),
 }
 _OWN_OPTIONS = {"validate": {"show_plan": {"description": "Whether the plan is shown as a table.", "default": True}}}
+_AUTHORSHIP = {"author": "The oneks.cluster contributors", "license": "GPL-3.0-or-later", "min_ansible_version": "2.18"}
 _SOLVER_TIMEOUT = {
     "description": "The seconds that the search for a placement may take.",
     "type": "float",
@@ -63,8 +64,12 @@ def files() -> dict[str, str]:
     }
     for role, (_plugin, purpose) in ROLES.items():
         options = {name: {"description": _prose(item), "type": "raw"} for name, item in _role_options(role).items()}
-        specs = {"argument_specs": {"main": {"short_description": purpose, "options": options}}}
-        generated[f"roles/{role}/meta/argument_specs.yml"] = f"---\n# {NOTICE}\n{_dumped(specs)}"
+        specs: Schema = {"argument_specs": {"main": {"short_description": purpose, "options": options}}}
+        about = {"galaxy_info": {**_AUTHORSHIP, "description": purpose}}
+        for name, data in (("argument_specs", specs), ("main", about)):
+            generated[f"roles/{role}/meta/{name}.yml"] = f"---\n# {NOTICE}\n{_dumped(data)}"
+        manual = f"`ansible-doc -t role oneks.cluster.{role}` lists its variables."
+        generated[f"roles/{role}/README.md"] = f"<!-- {NOTICE} -->\n# oneks.cluster.{role}\n\n{purpose}.\n\n{manual}\n"
     return generated
 
 

@@ -26,6 +26,10 @@ options:
     description: Say for each group which hosts could take one of its VMs, and why each other could not.
     type: bool
     default: false
+  remove_vanished:
+    description: Count on the room of groups that are no longer in O(workers), since they are to be removed.
+    type: bool
+    default: false
   picture:
     description:
       - Where to write an HTML page that shows the clusters, domains, hosts and VMs. It is written in check mode too.

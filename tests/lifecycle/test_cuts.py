@@ -1,5 +1,6 @@
 """At every write call of a piece of work, the run is killed or the reply is lost."""
 
+import base64
 from collections import Counter
 from contextlib import nullcontext, suppress
 
@@ -76,14 +77,14 @@ SPREAD = {"deployment": deployment(policy="spread"), "workers": [workers(1)]}
 
 @each_cut
 @pytest.mark.parametrize(("user", "owner"), [("oneadmin", "tenant"), ("tenant", None)])
-def test_deploy(serve, kills, user, owner):
-    box, operator = serve(cloud(tenant={"sees_hosts": True}), user, owner=owner, **SPREAD)
+def test_deploy(serve_directly, kills, user, owner):
+    box, operator = serve_directly(cloud(tenant={"sees_hosts": True}), user, owner=owner, **SPREAD)
     assert sweep(box, operator, lambda: None, operator.vm, kills) > 15
 
 
 @each_cut
-def test_scale(serve, kills):
-    box, operator = serve(
+def test_scale(serve_directly, kills):
+    box, operator = serve_directly(
         router={"enabled": False}, seed={"enabled": False}, workers=[workers(1, policy="spread"), workers(1, "batch")]
     )
 
@@ -95,8 +96,8 @@ def test_scale(serve, kills):
 
 @each_cut
 @pytest.mark.parametrize("user", ["oneadmin", "tenant"], ids=["migrating", "replacing"])
-def test_rebalance(serve, kills, user):
-    box, operator = serve(
+def test_rebalance(serve_directly, kills, user):
+    box, operator = serve_directly(
         cloud(tenant={"sees_hosts": True}), user, router={"enabled": False}, seed={"enabled": False}, allow_replace=True
     )
     operator.options["workers"] = [workers(2, policy="spread", spread_by="RACK", hosts={"exclude": [1]})]
@@ -111,8 +112,8 @@ def test_rebalance(serve, kills, user):
 
 
 @pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])
-def test_destroy(serve, kills):
-    box, operator = serve(seed={"enabled": False}, **SPREAD)
+def test_destroy(serve_directly, kills):
+    box, operator = serve_directly(seed={"enabled": False}, **SPREAD)
     assert sweep(box, operator, operator.vm, operator.destroy, kills) > 7
 
 
@@ -126,3 +127,17 @@ def test_an_import(serve, kills):
         box.before = None
         operator.vm()
         assert len(box.objects()["images"]) == 4
+
+
+@pytest.mark.parametrize("at", range(14, 42, 7))
+def test_joining_nodes(world, at):
+    made = world(control_plane={"count": 2}, workers=[workers(1)], seed={"enabled": False})
+    made.box.before = Cut(at, kills=True)
+    with pytest.raises(Failed):
+        made.operator.site()
+    made.box.before = None
+    made.operator.site()
+    assert len(made.guests.joined) == len(made.kubernetes.nodes()) == 3
+    assert made.operator.audit()["compliant"]
+    commands = (base64.b64decode(vm.template.vector("QEMU_GA_EXEC").get("STDIN", "")) for vm in ours(made.box))
+    assert max(map(len, commands)) < 30

@@ -135,6 +135,12 @@ def test_a_router_pair_is_on_two_hosts_at_a_fixed_address_and_balances_the_serve
             assert {context[f"ONEAPP_VNF_HAPROXY_{balancer}_SERVER{n}_HOST"] for n in range(3)} == servers
 
 
+def test_a_router_cannot_change_its_network(serve):
+    _box, operator = serve(cloud(networks={2: {"clusters": [100]}}))
+    operator.site()
+    assert "cannot move to west-private (2)" in operator.validate(private_network=2)["msg"]
+
+
 def test_a_lost_router_comes_back_at_its_addresses(serve):
     box, operator = serve()
     box.call("vn.hold", 0, "LEASES=[IP=192.0.2.10]")
@@ -168,6 +174,8 @@ def test_a_vanished_group_is_reported_and_removed_only_on_request(serve):
     operator.site()
     assert "no longer in the variables" in operator.validate(workers=[])["advice"][0]["message"]
     assert not operator.site(workers=[])["changed"]
+    large = [workers(30, "large")]
+    assert [operator.validate(workers=large, remove_vanished=wish)["valid"] for wish in (False, True)] == [False, True]
     operator.site(workers=[], remove_vanished=True)
     assert not ours(box, "general")
     assert not box.objects()["vmgroups"]

@@ -79,10 +79,10 @@ def tight_puzzle(random):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_on_a_small_cloud_the_moves_are_as_few_as_an_exhaustive_search_finds(serve, seed):
+def test_on_a_small_cloud_the_moves_are_as_few_as_an_exhaustive_search_finds(serve_directly, seed):
     random = Random(seed)
     puzzle = tight_puzzle(random)
-    box, operator = serve(puzzle.cloud())
+    box, operator = serve_directly(puzzle.cloud())
     operator.vm(**puzzle.options())
     moved = 0
     for event in range(12):
@@ -116,9 +116,9 @@ def test_on_a_small_cloud_the_moves_are_as_few_as_an_exhaustive_search_finds(ser
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_across_clusters_every_rule_holds_wherever_it_can(serve, seed):
+def test_across_clusters_every_rule_holds_wherever_it_can(serve_directly, seed):
     random = Random(seed)
-    box, operator = serve(
+    box, operator = serve_directly(
         stretched(), allow_replace=True, seed={"enabled": False}, deployment={"cluster": 100, "networks": NETWORKS}
     )
     group, down = workers(3, policy="spread", clusters=[100, 101]), set()

@@ -50,7 +50,9 @@ def test_the_archive_is_tidy_documented_and_runs_by_name(project):
         *("CHANGELOG.rst", "FILES.json", "LICENSE", "MANIFEST.json", "README.md", "requirements.txt"),
         *("changelogs", "docs", "examples", "guest", "meta", "playbooks", "plugins", "roles", "schemas", "tests"),
     }
-    assert not [name for name in names if "__pycache__" in name or (name.startswith("tests/") and name != "tests/config.yml")]
+    assert not [
+        name for name in names if "__pycache__" in name or (name.startswith("tests/") and name != "tests/config.yml")
+    ]
     assert_it_deploys(project)
     for kind, paths in (
         ("module", "plugins/modules/*.py"),

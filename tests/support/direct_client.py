@@ -1,21 +1,39 @@
-"""Plans against a sandbox with no HTTP in between, for the tests that plan thousands of times."""
+"""Reaches a sandbox with no HTTP in between, for the tests that make calls by the hundred thousand."""
 
-import xml.etree.ElementTree as ET
-
+from plugins.module_utils.cloud.client import Client
+from plugins.module_utils.cloud.connection import Connection
 from plugins.module_utils.cloud.snapshot import Snapshot
+from plugins.module_utils.cloud.transport import Interrupted
+from plugins.module_utils.errors import AccessError, NoSuchObject, NotAuthorized, Refused, WrongState
 from plugins.module_utils.placement.planner import make_verdict
 from plugins.module_utils.placement.verdict import Intent
 from plugins.module_utils.report.results import verdict_result
 from plugins.module_utils.spec.parse import parse
+from sandbox import Call, Fault, api
+from sandbox import Refused as SandboxRefused
+
+_ERRORS = {512: NotAuthorized, 1024: NoSuchObject, 2048: WrongState}
 
 
-class DirectClient:
-    def __init__(self, box):
-        self.text = box.call
+def answer(box, user, method, arguments):
+    fault = box.before and box.before(Call(user, method, arguments, api.writes(method)))
+    if fault is Fault.HTML_PAGE:
+        raise AccessError("The run is dead.")
+    try:
+        reply = box.call(method, *arguments, user=user)
+    except SandboxRefused as refusal:
+        if not fault:
+            raise _ERRORS.get(refusal.code, Refused)(refusal.message) from None
+    if fault:
+        raise Interrupted("The reply was lost.")
+    return reply
 
-    def read(self, method, *arguments):
-        return ET.fromstring(self.text(method, *arguments))
+
+def short_circuit(monkeypatch, box):
+    monkeypatch.setattr(Client, "_attempt", lambda self, *call: answer(box, self.connection.username, *call))
 
 
 def verdict_on(box, options):
-    return verdict_result(make_verdict(parse(options), Snapshot(DirectClient(box)), Intent()))
+    client = Client(Connection("http://127.0.0.1:1/RPC2", "oneadmin", "unused"))
+    client._attempt = lambda *call: answer(box, "oneadmin", *call)
+    return verdict_result(make_verdict(parse(options), Snapshot(client), Intent()))

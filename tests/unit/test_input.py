@@ -1,5 +1,7 @@
 """Input as people type it, and input that is wrong."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 from plugins.module_utils.placement.planner import input_findings
 from plugins.module_utils.spec.parse import parse
 from plugins.module_utils.spec.schema import SCHEMA
+from tests.support.operator import ROOT
 
 BASE = "deployment: {cluster: {id: 0}, networks: {public: {id: 0}, private: {name: a b}}}\n"
 
@@ -110,3 +113,25 @@ VALUES = st.recursive(
 def test_any_input_gives_a_deployment_or_an_error(options):
     result = parse({**yaml.safe_load(BASE), **options})
     assert result.deployment or input_findings(result).errors
+
+
+def test_input_far_past_the_limits_is_refused_under_a_cap_on_memory_and_time():
+    program = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+from plugins.module_utils.placement.planner import input_findings
+from plugins.module_utils.spec.parse import parse
+for options in (
+    {{"workers": [{{"name": "a"}}] * 10**6}},
+    {{"workers": [{{"name": "a", "count": 10**12}}]}},
+    {{"seed": {{"scheduling": {{"requirements": "(" * 10**7}}}}}},
+    {{"seed": {{"scheduling": {{"requirements": "!(" * 4000}}}}}},
+    {{"seed": {{"scheduling": {{"hosts": {{"include": list(range(10**6))}}}}}}}},
+):
+    (error,) = input_findings(parse({{**{yaml.safe_load(BASE)}, **options}})).errors
+    print(error.message)
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True, check=True)
+    limits = ["is 100", "at most 50,000", "is 65,536", "64", "is 5,000"]
+    assert all(limit in line for limit, line in zip(limits, done.stdout.splitlines(), strict=True))

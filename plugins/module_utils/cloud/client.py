@@ -38,6 +38,7 @@ class Client:
             raise AccessError("The user name or the password holds a control character.")
         self.connection = connection
         self.before_write: Callable[[], None] | None = None
+        self.writes: list[str] = []  # The methods, as they were attempted.
         self._has_answered = False
         self._transport = Transport(connection)
         self._server = OneServerXRPC(connection.url, f"{connection.username}:{connection.password}")
@@ -75,6 +76,7 @@ class Client:
     def _write(self, method: str, arguments: tuple[Any, ...], is_repeatable: bool) -> Any:
         if self.before_write:
             self.before_write()
+        self.writes.append(method)
         rendered = tuple(render(item) if isinstance(item, Mapping) else item for item in arguments)
         return self._call(method, rendered, is_repeatable)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 import xml.etree.ElementTree as ET
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ Item = TypeVar("Item", bound=Named)
 EVERYTHING = (-2, -1, -1)  # Whatever the user may see, from the first id to the last.
 _NOT_DONE = -1
 _CALLER = -1
+_STEADY = ("version", "settings", "zone", "images", "templates", "market_apps")
+_STEADY_SECONDS = 10
+_HARMLESS = ("vm.", "vmgroup.", "vrouter.", "document.", "template.instantiate")
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,23 @@ class Settings:
 
 
 class Snapshot:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, earlier: Snapshot | None = None) -> None:
+        """It takes over from `earlier` the large pools that hardly change, unless they may have."""
         self.client = client
+        self._born, self._writes = time.monotonic(), len(client.writes)
+        if earlier and earlier._is_still_good():
+            self._born = earlier._born
+            vars(self).update({name: pool for name, pool in vars(earlier).items() if name in _STEADY})
         self._vms: dict[int, list[Vm]] = {}
         self._users: dict[int, User | None] = {}
         self._group_quotas: dict[int, tuple[Quota, ...] | None] = {}
         self._hidden: dict[tuple[str, int], bool] = {}
         self._leases: dict[int, frozenset[str]] = {}
+
+    def _is_still_good(self) -> bool:
+        is_untouched = all(method.startswith(_HARMLESS) for method in self.client.writes[self._writes :])
+        is_arriving = any(image.is_arriving for image in vars(self).get("images", {}).values())
+        return is_untouched and not is_arriving and time.monotonic() - self._born < _STEADY_SECONDS
 
     def _pool(self, method: str, read: Callable[[ET.Element], Item], *arguments: int) -> dict[int, Item]:
         items = (read(element) for element in self.client.read(method, *arguments) if element.find("NAME") is not None)

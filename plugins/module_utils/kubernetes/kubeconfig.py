@@ -70,9 +70,18 @@ class KubeconfigFile:
             raise OneksError(f"The kubeconfig {self.path} cannot be read: {error.strerror}.") from None
         kubeconfig = Kubeconfig.parse(text)
         if text.strip() and (kubeconfig is None or [c.get("name") for c in _loaded(text)["clusters"]] != [self.name]):
-            message = f"{self.path} holds more than the kubeconfig of {self.name}, so it is not overwritten."
-            raise OneksError(f"{message} Give oneks_kubernetes.kubeconfig a file of its own.")
+            raise OneksError(f"{self.path} holds more than the kubeconfig of {self.name}, so it is not overwritten.")
         return kubeconfig
+
+    def obstacle(self) -> str | None:
+        """Why it could not be written, if that can be seen beforehand."""
+        try:
+            if self.read():
+                return None
+        except OneksError as error:
+            return str(error)
+        folder = next(parent for parent in self.path.parents if os.path.exists(parent))
+        return None if os.access(folder, os.W_OK) else f"The kubeconfig cannot be written: {folder} is not writable."
 
     def holds(self, kubeconfig: Kubeconfig) -> bool:
         return self.read() == kubeconfig and self.path.stat().st_mode & 0o777 == 0o600

@@ -33,7 +33,7 @@ class Agenda(Generic[Found]):
 
 
 class _LookAgain(Exception):
-    """The lock has just been taken, so what was read before it is out of date."""
+    """All that has been read is in doubt: the lock has just been taken, or the cloud has not done as expected."""
 
 
 @dataclass
@@ -46,6 +46,7 @@ class Run:
     changed_estate: Estate | None = None  # Set once a change has been attempted.
     _changes: dict[tuple[str, str, str], Change] = field(default_factory=dict)
     _lock: Lock | None = None
+    _latest: Snapshot | None = None
 
     @cached_property
     def client(self) -> Client:
@@ -60,7 +61,8 @@ class Run:
         return list(self._changes.values())
 
     def look(self) -> Snapshot:
-        return Snapshot(self.client)
+        self._latest = Snapshot(self.client, self._latest)
+        return self._latest
 
     def note(self, changes: Iterable[Change]) -> None:
         self._changes |= {(change.action, change.kind, change.name): change for change in changes}
@@ -88,7 +90,7 @@ class Run:
                     raise OneksError(f"Something keeps undoing this run's work: {next(iter(changes), 'a wait')}.")
                 self._apply(agenda)
             except _LookAgain:
-                continue
+                self._latest = None
 
     def close(self) -> None:
         if "client" in vars(self):
@@ -98,9 +100,12 @@ class Run:
             self.client.close()
 
     def _looked(self, look: Callable[[], Agenda[Found]]) -> Agenda[Found]:
+        had_looked = self._latest is not None
         try:
             agenda = look()
         except Invalid as refusal:
+            if had_looked:  # Nothing is refused on the strength of what an earlier look read.
+                raise _LookAgain from None
             # What another run has half done can make a sound deployment look unsound.
             if not self.check_mode and (survey := refusal.verdict.survey) and survey.estate.documents(LOCK):
                 self.require_lock(survey.estate)
@@ -124,3 +129,4 @@ class Run:
             self.setbacks.append(str(error))
             self.shunned |= error.host_ids if isinstance(error, Setback) else set()
             self.report("The cloud has changed or refused. Planning again.")
+            raise _LookAgain from None

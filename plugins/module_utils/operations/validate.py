@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from ..errors import AccessError, Refused
+from ..kubernetes.kubeconfig import KubeconfigFile
 from ..lifecycle.run import Run
 from ..placement.planner import input_findings, make_verdict
 from ..placement.verdict import Intent, Verdict
 from ..report.picture import Picture
 from ..report.results import Result, verdict_result, vm_result
 from ..report.text import verdict_lines, vm_table
+from ..spec.model import Deployment
 from ..spec.parse import Parsed, parse
 from .operation import READING, Operation
+
+_CONNECTION = ("api_url",)
 
 
 def _validate(run: Run) -> Result:
@@ -18,6 +22,8 @@ def _validate(run: Run) -> Result:
     verdict = _verdict(run, parsed)
     result = verdict_result(verdict, options["explain"])
     lines = verdict_lines(parsed.name, result)
+    if [error.path for error in verdict.findings.errors] == [_CONNECTION]:
+        lines = [verdict.findings.errors[0].message]  # Nothing was judged, so there is no verdict to give.
     if options["picture"]:
         survey = verdict.survey
         existing = [vm_result(vm, survey.snapshot) for vm in survey.estate.vms] if survey else []
@@ -29,18 +35,37 @@ def _validate(run: Run) -> Result:
 
 
 def _verdict(run: Run, parsed: Parsed) -> Verdict:
-    explain = run.options["explain"] or bool(run.options["picture"])
+    options = run.options
+    explain = options["explain"] or bool(options["picture"])
+    intent = Intent(remove_strays=options["remove_vanished"], explain=explain, seconds=options["solver_timeout"])
+    verdict = Verdict(input_findings(parsed))
+    if parsed.deployment is None:
+        return verdict
     try:
-        if parsed.deployment:
-            return make_verdict(parsed, run.look(), Intent(explain=explain, seconds=run.options["solver_timeout"]))
+        verdict = make_verdict(parsed, run.look(), intent)
     except (AccessError, Refused) as error:
-        findings = input_findings(parsed)
-        findings.error("access", ("api_url",), str(error), "Check the front end's URL, its state and the credentials.")
-        return Verdict(findings)
-    return Verdict(input_findings(parsed))
+        verdict.findings.error("access", _CONNECTION, str(error), "Check the front end and the connection's settings.")
+    if (
+        parsed.is_sound("kubernetes")
+        and parsed.is_sound("name")
+        and (obstacle := _kubeconfig_obstacle(parsed.deployment))
+    ):
+        verdict.findings.error("input", ("kubernetes", "kubeconfig"), obstacle, "Give it a file of its own, or none.")
+        verdict.plan = None
+    return verdict
+
+
+def _kubeconfig_obstacle(deployment: Deployment) -> str | None:
+    path = deployment.kubernetes.kubeconfig
+    return KubeconfigFile.at(path, deployment.name).obstacle() if path and deployment.provisioner != "none" else None
 
 
 VALIDATE = Operation(
-    {**READING, "explain": {"type": "bool", "default": False}, "picture": {"type": "path"}},
+    {
+        **READING,
+        "explain": {"type": "bool", "default": False},
+        "picture": {"type": "path"},
+        "remove_vanished": {"type": "bool", "default": False},
+    },
     _validate,
 )

@@ -53,6 +53,11 @@ def drift(survey: Survey, group: Group, vm: Vm) -> list[str]:
     boot = site and survey.target(group, site).boot
     if boot and vm.disks and vm.disks[0].image_id != (boot.image and boot.image.id):
         found.append(f"image {survey.snapshot.images.get(vm.disks[0].image_id or 0, vm.disks[0].image_id)}, not {boot}")
+    network = site.networks.get("private") if site and group.is_node else None
+    if network and vm.nics and vm.nics[0].network_id != network.id:
+        found.append(
+            f"network {survey.snapshot.networks.get(vm.nics[0].network_id, vm.nics[0].network_id)}, not {network}"
+        )
     has, wanted = vm.tag.details.get("KUBERNETES"), survey.deployment.kubernetes_version
     if (
         has

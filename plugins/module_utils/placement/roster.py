@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from ..cloud.vms import Vm
@@ -48,7 +48,8 @@ def take_roster(survey: Survey, building: Collection[str] | None = None, remove_
         living, useless = _sifted(survey.estate.vms_of(group.name), is_retired)
         count = 0 if is_retired else group.count
         surplus = _least_missed(survey, group, living, len(living) - count)
-        staying = [vm for vm in living if vm not in surplus]
+        going = set(surplus)
+        staying = [vm for vm in living if vm not in going]
         roster.kept[group.name] = [vm for vm in staying if not vm.is_waiting]
         roster.waiting[group.name] = [vm for vm in staying if vm.is_waiting]
         roster.wanted[group.name] = count - len(roster.kept[group.name])
@@ -112,10 +113,13 @@ def _least_missed(survey: Survey, group: Group, vms: Sequence[Vm], count: int) -
 
     if count == len(vms):
         return list(vms)
-    remaining, chosen = list(vms), []
+    # The VMs of one domain keep their order as it empties, so only the first of each need be compared.
+    queues: dict[Hashable, list[Vm]] = defaultdict(list)
+    for vm in sorted(vms, key=expendability):
+        queues[(spots[vm].cluster, spots[vm].domain) if vm in spots else None].append(vm)
+    chosen = []
     for _turn in range(count):
-        chosen.append(vm := max(remaining, key=expendability))
-        remaining.remove(vm)
+        chosen.append(vm := max(filter(None, queues.values()), key=lambda queue: expendability(queue[-1])).pop())
         if spot := spots.get(vm):
             in_domain[spot.domain] -= 1
             in_cluster[spot.cluster] -= 1

@@ -60,10 +60,7 @@ class Joining:
         if vm.group != CONTROL_PLANE:
             raise OneksError("Workers cannot join before the control plane is up. Run the role control_plane first.")
         if estate.recorded("CNI") and estate.recorded("FOUNDER") != str(vm.id):
-            raise OneksError(
-                f"Every control-plane node of {estate.name} is lost, and a new one would start an empty cluster. "
-                "Restore etcd from a snapshot by hand, or destroy the deployment and deploy it again."
-            )
+            raise OneksError(f"{vm.name} has no control-plane node to join, and must not start an empty cluster.")
         remember(estate, FOUNDER=vm.id)
 
     def _version_for(self, vm: Vm) -> str:

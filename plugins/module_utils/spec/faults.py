@@ -79,7 +79,7 @@ def _wrong_value(rule: str, where: str, value: Any, schema: Schema) -> tuple[str
         )
     if rule in ("maxLength", "maxItems", "maxProperties"):
         unit = "characters" if rule == "maxLength" else "entries"
-        return f"{where} has {len(value):,} {unit}, and the limit is {schema[rule]:,}.", "Shorten it."
+        return f"{where} has too many {unit}, and the limit is {schema[rule]:,}.", "Shorten it."
     if rule in ("minLength", "minItems"):
         return f"{where} is empty.", "Fill it in, or leave it out."
     shown = _shown(value)

@@ -6,8 +6,10 @@ import json
 import math
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
+from .. import limits
 from .vocabulary import Schema
 
 _SYNONYMS = {"flavor": "flavour"}
@@ -27,7 +29,9 @@ def tidied(value: Any, schema: Schema) -> Any:
         return _mapping(_decoded(value), schema)
     if kind == "array":
         value = _decoded(value)
-        return [tidied(item, schema["items"]) for item in (value if isinstance(value, list) else [value])]
+        # One item too many is enough for the refusal, which must not take as long as the list is.
+        items = value[: schema["maxItems"] + 1] if isinstance(value, list) else [value]
+        return [tidied(item, schema["items"]) for item in items]
     if isinstance(kind, list):
         return _integer(value)
     return _SCALARS.get(kind or "", _unchanged)(value)
@@ -38,7 +42,7 @@ def _mapping(value: Any, schema: Schema) -> Any:
         return value
     known, free_form = schema.get("properties", {}), schema.get("additionalProperties")
     result = {}
-    for key, item in value.items():
+    for key, item in islice(value.items(), limits.LIST_ITEMS + 1):
         name = _SYNONYMS[key] if _SYNONYMS.get(key) in known and _SYNONYMS[key] not in value else key
         if name in known and (item is None or item == ""):
             continue  # A survey sends an empty string for an unanswered question.

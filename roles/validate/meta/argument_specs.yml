@@ -104,6 +104,10 @@ argument_specs:
         description: Say for each group which hosts could take one of its VMs, and why each other could
           not. By default false.
         type: raw
+      oneks_remove_vanished:
+        description: Count on the room of groups that are no longer in workers, since they are to be removed.
+          By default false.
+        type: raw
       oneks_picture:
         description: Where to write an HTML page that shows the clusters, domains, hosts and VMs. It is
           written in check mode too.

@@ -50,7 +50,8 @@ def advise_on_drift(survey: Survey, roster: Roster, findings: Findings) -> None:
 
 
 def advise_on_strays(_survey: Survey, roster: Roster, findings: Findings) -> None:
-    for name in dict.fromkeys(vm.group for vm in roster.strays):
+    leaving = set(roster.gone_by_stage[1])
+    for name in dict.fromkeys(vm.group for vm in roster.strays if vm not in leaving):
         count = counted(sum(vm.group == name for vm in roster.strays), "VM")
         hint = "Put it back, or set oneks_remove_vanished to true to remove it."
         findings.advise("input", ("workers",), f"Group {name} is no longer in the variables, and has {count}.", hint)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...findings import Findings, Path
+from ...spec.model import CONTROL_PLANE
 from ..roster import Roster
 from ..rules import MOST_ROLES, grouping_for
 from ..survey import Survey
@@ -54,3 +55,12 @@ def check_provisioner(survey: Survey, _roster: Roster, findings: Findings) -> No
     if survey.estate.vms and wanted != "none" and cni not in (None, survey.deployment.kubernetes.cni):
         message = f"The cluster runs the network plugin {cni}, and RKE2 cannot change that."
         findings.error("input", ("kubernetes", "cni"), message, f"Set oneks_kubernetes.cni to {cni}.")
+
+
+def check_etcd_survives(survey: Survey, roster: Roster, findings: Findings) -> None:
+    estate = survey.estate
+    was_founded = survey.deployment.provisioner == estate.recorded("PROVISIONER") == "direct" and estate.recorded("CNI")
+    servers = roster.kept[CONTROL_PLANE]
+    if was_founded and not any(vm.marked("JOINED") or str(vm.id) == estate.recorded("FOUNDER") for vm in servers):
+        message = f"Every control-plane node of {estate.name} is lost, and a new one would start an empty cluster."
+        findings.error("hosts", (CONTROL_PLANE,), message, "Destroy the deployment, and deploy it again.")

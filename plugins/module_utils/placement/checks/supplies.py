@@ -72,3 +72,15 @@ def check_public_address(survey: Survey, roster: Roster, findings: Findings) -> 
     elif roster.creates(ROUTER) and address in survey.snapshot.leases(network.id):
         hint = f"Choose a free one, or release it with `onevnet release {network.id} {address}` if it is on hold."
         findings.error("network", path, f"Address {address} of network {network} is taken.", hint)
+
+
+def check_router_networks(survey: Survey, _roster: Roster, findings: Findings) -> None:
+    if not (survey.estate.vms and survey.deployment.group(ROUTER).count and survey.estate.routers):
+        return
+    for kind, network_id in zip(("public", "private"), survey.estate.routers[0].network_ids, strict=False):
+        if (wanted := survey.home.networks.get(kind)) and wanted.id != network_id:
+            has = survey.snapshot.networks.get(network_id, network_id)
+            message = f"The deployment's router is on {kind} network {has}, and cannot move to {wanted}."
+            findings.error(
+                "network", survey.home.location.networks[kind].path, message, f"Use {has}, or destroy first."
+            )
