@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ Look = Callable[[], Sequence[str]]  # What is still outstanding, in phrases such
 class Waiter:
     seconds: float
     report: Callable[[str], None]
+
+    def back_off(self, times: int) -> None:
+        """Runs that have got in each other's way must not plan again in step."""
+        time.sleep(random.uniform(0, 10 * FIRST_PAUSE * times))
 
     def until(self, look: Look, seconds: float | None = None) -> None:
         """Returns once nothing is outstanding. The time runs from the last look that showed something new."""

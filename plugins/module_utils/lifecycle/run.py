@@ -129,4 +129,5 @@ class Run:
             self.setbacks.append(str(error))
             self.shunned |= error.host_ids if isinstance(error, Setback) else set()
             self.report("The cloud has changed or refused. Planning again.")
+            self.waiter.back_off(len(self.setbacks))
             raise _LookAgain from None
