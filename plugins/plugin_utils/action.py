@@ -23,6 +23,7 @@ from ..module_utils.spec.faults import HAS_JSONSCHEMA
 from ..module_utils.spec.schema import SCHEMA
 
 _GUEST_SCRIPTS = Path(__file__).parents[2] / "guest"
+_MOST_LETTERS_SLIPPED = 2
 
 
 class OperationAction(ActionBase):  # type: ignore[misc]
@@ -103,5 +104,7 @@ def _warn_of_misspellings(variables: Mapping[str, Any]) -> None:
     """A misspelt variable is simply absent, and the schema never sees it."""
     known = [name for option in SCHEMA["properties"] if (name := variable_of(option))]
     for name in (name for name in variables if name.startswith("oneks") and name not in known):
-        if (close := get_close_matches(name, known, n=1, cutoff=0.88)) and close[0] not in variables:
+        # A whole word more or less, as in oneks_control_plane_vms, is another variable and no slip.
+        alike = [other for other in known if abs(len(other) - len(name)) <= _MOST_LETTERS_SLIPPED]
+        if (close := get_close_matches(name, alike, n=1, cutoff=0.88)) and close[0] not in variables:
             Display().warning(f"The variable {name} is not used. Did you mean {close[0]}?")

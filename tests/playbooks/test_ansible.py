@@ -14,6 +14,8 @@ from tests.support.clouds import cloud, deployment, hosts_of, ours, set_host, wo
 from tests.support.operator import ROOT
 
 SHOP = {"oneks_name": "shop", "oneks_provisioner": "none", "deployment": deployment()}
+# Another spelling of this Python, so that a module runs in a process of its own.
+ANOTHER_PYTHON = os.path.join(os.path.dirname(sys.executable), ".", os.path.basename(sys.executable))
 HOSTILE = "{{ 6 * 7 }} $(id) <b>'\""
 
 
@@ -53,9 +55,7 @@ def test_no_secret_is_shown_and_no_name_is_templated(world, tmp_path, apart):
     variables = {f"oneks_{name}": value for name, value in made.operator.options.items() if name != "deployment"}
     variables |= {"deployment": deployment(), "oneks_api_password": made.box.password}
     if apart:
-        variables["ansible_python_interpreter"] = os.path.join(
-            os.path.dirname(sys.executable), ".", os.path.basename(sys.executable)
-        )
+        variables["ansible_python_interpreter"] = ANOTHER_PYTHON
     project.environment["ANSIBLE_SHOW_CUSTOM_STATS"] = "true"
     output = project.playbook("site", variables, "-vvv", "--diff") + project.errors
     assert ("AnsiballZ" in output) == apart
@@ -64,6 +64,27 @@ def test_no_secret_is_shown_and_no_name_is_templated(world, tmp_path, apart):
         assert secret not in output
     assert "{{ 6 * 7 }}" in output.rpartition("Show the cluster")[2]
     assert "42 $(id)" not in output
+    assert "shop-control-plane-0" in output.rpartition("Show the cluster")[2]
+    assert "REDACTED" not in output
+    assert "is not used" not in output
+
+
+def test_a_module_that_refuses_its_options_logs_and_returns_none_of_them(tmp_path):
+    # The module's Python finds this in place of the system log.
+    fake = (
+        f"LOG_INFO = LOG_USER = 0\ndef openlog(*_): pass\ndef syslog(_, text): open('{tmp_path}/log', 'a').write(text)"
+    )
+    project = Project(tmp_path)
+    environment = {"PYTHONPATH": str(project.write("fake/syslog.py", fake).parent)}
+    options = {"deployment": deployment(), "seed": {"start_script": "{{ 'script-' ~ 'secret' }}"}}
+    tasks = [
+        {"oneks.cluster.oneks_validate_placement": more, "environment": environment, "ignore_errors": True}
+        for more in (options, {**options, "no_such_option": 1})
+    ]
+    output = project.tasks(tasks, "-vvv", vars={"ansible_python_interpreter": ANOTHER_PYTHON})
+    assert "no_such_option" in output
+    assert "script-secret" not in output
+    assert (tmp_path / "log").read_text() == "Invoked with options that are not logged"
 
 
 def test_a_password_that_is_also_a_name_corrupts_no_result(stack, tmp_path):

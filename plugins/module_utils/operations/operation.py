@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule, missing_required_lib
+from ansible.module_utils.basic import missing_required_lib
 
 from ..errors import MissingLibrary, OneksError
 from ..lifecycle.run import Run
@@ -20,6 +20,7 @@ from ..report.results import Result, changes_result, findings_result
 from ..report.text import findings_lines
 from ..spec.schema import SCHEMA
 from ..wording import listed
+from .discreet_module import DiscreetModule
 
 Options = dict[str, dict[str, Any]]
 
@@ -32,9 +33,8 @@ CONNECTION_OPTIONS: Options = {
     "api_timeout": {"type": "float", "default": 30},
 }
 FROM_VARIABLES: Options = {"from_variables": {"type": "bool", "default": False}}
-_MAY_HOLD_SECRETS = ("deployment", "control_plane", "workers", "seed", "router", "images", "kubernetes", "cluster")
 DEPLOYMENT_OPTIONS: Options = {
-    **{name: {"type": "raw", "no_log": name in _MAY_HOLD_SECRETS} for name in SCHEMA["properties"]},
+    **{name: {"type": "raw"} for name in SCHEMA["properties"]},
     "solver_timeout": {"type": "float", "default": 30},
 }
 WRITING_OPTIONS: Options = {
@@ -65,12 +65,12 @@ class Operation:
                 return _failure(run, error)
 
     def main(self) -> None:
-        module = AnsibleModule(argument_spec=self.options, supports_check_mode=True)
+        module = DiscreetModule(argument_spec=self.options, supports_check_mode=True)
         result = self.outcome(Run(module.params, module.check_mode))
         # Ansible would mask a password wherever its text occurs, and "oneadmin" occurs in many names.
-        # No result holds a secret, so it is enough to leave the options out.
+        # No result holds a secret.
         module.no_log_values.clear()
-        (module.fail_json if result.pop("failed", False) else module.exit_json)(invocation={}, **result)
+        (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
 
 
 def variable_of(option: str) -> str | None:
