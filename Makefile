@@ -2,11 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 ANSIBLE_CORE ?= ansible-core>=2.18
 SOURCE := plugins sandbox tools benchmarks
+MOLECULE := $(VENV)/bin/python -m sandbox sandbox/demo.yml -- molecule test --all
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(abspath $(VENV))/collections
 
-.PHONY: demo test test-real test-install lint generate bench collection
+.PHONY: demo test test-ansible test-real test-install lint generate bench collection
 
 $(VENV)/.runtime: requirements.txt
 	$(PYTHON) -m venv $(VENV)
@@ -26,7 +27,11 @@ demo: collection
 
 test: $(VENV)/.development collection
 	$(VENV)/bin/pytest --quiet --numprocesses auto --dist worksteal
-	$(VENV)/bin/python -m sandbox sandbox/demo.yml -- molecule test --all
+	$(MOLECULE)
+
+test-ansible: $(VENV)/.development collection
+	$(VENV)/bin/pytest --quiet --numprocesses auto tests/playbooks
+	$(MOLECULE)
 
 # Needs etcd, kube-apiserver, kube-scheduler, curl, shellcheck and chromium on PATH.
 test-real: $(VENV)/.development
