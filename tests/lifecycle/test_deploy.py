@@ -45,6 +45,7 @@ def test_check_create_repeat_scale_destroy(serve, user, rights):
     grown = operator.vm(group="general", workers=[workers(4)])
     assert {change["name"] for change in grown["changes"]} == {"shop-general-3"}
     assert "shop-general-3" in grown["diff"]["after"]
+    assert grown["diff"]["before"] == ""
     assert len(hosts_of(box, "general")) == 4
     assert "shop-general-3" in operator.vm(group="general", workers=[workers(0)], check=True)["diff"]["before"]
     operator.vm(group="general", workers=[workers(0)])

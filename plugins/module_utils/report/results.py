@@ -100,7 +100,7 @@ def move_result(move: Move, snapshot: Snapshot) -> Result:
 def changes_result(changes: Iterable[Change]) -> Result:
     """With a diff made of the changes' own words, which never hold a template or a secret."""
     items = list(changes)
-    before = [f"{c.kind} {c.name}" for c in items if c.action not in ("create", "import", "write", "join")]
+    before = [f"{c.kind} {c.name}" for c in items if c.action == "remove"]
     after = [str(c).removeprefix("create ") for c in items if c.action != "remove"]
     diff = {"before": "".join(f"{line}\n" for line in before), "after": "".join(f"{line}\n" for line in after)}
     return {"changed": bool(items), "changes": [asdict(change) for change in items], "diff": diff}

@@ -28,7 +28,8 @@ def verdict_lines(name: str, result: Result) -> list[str]:
 def findings_lines(result: Result) -> list[str]:
     lines = []
     for number, error in enumerate(result["errors"], 1):
-        lines += [f"{number}. {error['path']}: {error['message']}", f"   {error['hint']}"]
+        where = "" if error["message"].startswith(f"{error['path']} ") else f"{error['path']}: "
+        lines += [f"{number}. {where}{error['message']}", f"   {error['hint']}"]
     lines += [f"Advice: {item['message']} {item['hint']}" for item in result["advice"]]
     return lines + [f"Not checked: {item['reason']}" for item in result["not_checked"]]
 
