@@ -91,11 +91,15 @@ class _Round:
         systems = (one for one in cloud.datastores if one.kind == "system" and one.enabled)
         self.datastores = {datastore: facts.of_datastore(datastore) for datastore in systems}
         self.sent: Counter[Host] = Counter()
+        self.followers: set[int] = set()  # They wait for a round in which their set has a host.
         self.ranked: dict[tuple[int, str, str], list[Host]] = {}
 
     def place(self, vm: Vm) -> None:
         hosts, datastores = self._hosts_for(vm), self._datastores_for(vm)
+        if vm.id in self.followers:
+            raise _Unplaced(_FAILURES["AFFINITY"] + ",".join(map(str, sorted(host.id for host in hosts))))
         affinity = vmgroups.affinity(self.cloud, vm)
+        self.followers.update(companion.id for companion in affinity.companions)
         for companion in affinity.companions:
             affinity.restrict({host.id for host in self._hosts_for(companion)})
         together = [vm, *affinity.companions]

@@ -88,6 +88,31 @@ def test_a_passing_message_is_waited_out(serve):
     assert [vm["state"] for vm in operator.vm(group="general")["vms"]] == ["RUNNING"] * 6
 
 
+def test_the_followers_of_a_set_outlive_the_refusal_of_the_round_that_placed_its_first_vm(serve):
+    box, operator = serve(user="tenant", workers=[workers(3, policy="together")])
+    box.pause_scheduler()
+
+    def place_the_first():
+        first, *followers = ours(box)
+        box.call("vm.deploy", first.id, 2, True, -1)
+        for vm in followers:
+            box.call("vm.update", vm.id, 'SCHED_MESSAGE="Cannot fulfill affinity constraints on hosts: 0,1,2,3"', 1)
+        once(box, "vmpool.infoset", box.resume_scheduler)
+
+    once(box, "vmpool.infoset", place_the_first)
+    operator.vm(group="general")
+    assert hosts_of(box, "general") == {2: 3}
+
+
+def test_a_pinned_set_may_use_two_datastores_of_which_neither_holds_it_all(serve):
+    spec = cloud(datastores={100: {"free": 25000}}, tenant={"sees_hosts": True})
+    spec["datastores"].append({"id": 103, "name": "second", "type": "system", "clusters": [100], "free": 25000})
+    box, operator = serve(spec, "tenant", workers=[workers(2, policy="together")], control_plane={"disk_size": 4096})
+    operator.site(seed={"enabled": False}, router={"enabled": False})
+    assert list(hosts_of(box, "general").values()) == [2]
+    assert not operator.progress
+
+
 def test_silence_is_waited_out_for_the_set_time_with_progress_shown(serve, monkeypatch):
     monkeypatch.setattr(waiter, "SECONDS_BETWEEN_REPORTS", 0)
     box, operator = serve(user="tenant", workers=[workers(1)])

@@ -21,8 +21,9 @@ def build(provisioner: Provisioner, survey: Survey, members: Sequence[PlannedVm]
         planned.existing.id if planned.existing else create(provisioner, survey, planned): planned
         for planned in members
     }
-    dispatch(provisioner.run, survey, {vm_id: planned for vm_id, planned in batch.items() if planned.needs_a_host})
-    await_running(provisioner.run, batch)
+    run = provisioner.run
+    later = dispatch(run, survey, {vm_id: planned for vm_id, planned in batch.items() if planned.needs_a_host})
+    await_running(run, survey, {vm_id: planned for vm_id, planned in batch.items() if vm_id not in later})
 
 
 def create(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 from ..cloud.snapshot import read_vms
 from ..cloud.vms import Vm
@@ -12,18 +12,17 @@ from ..placement.rules import rules_for
 from ..placement.solver.problem import Spot
 from ..placement.survey import Survey
 from ..placement.verdict import PlannedVm
+from .messages import reason_of, remark_on, stranded
 from .removal import remove_vms
 from .run import Run
 
 Batch = Mapping[int, PlannedVm]  # By the VM's id.
 
-# The scheduler says these of a VM that it will place in a later round.
-_PASSING = re.compile(r"Dispatch limit reached|Cannot dispatch VM to any Host")
-_TIME_STAMP = re.compile(r"^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: ?")
 _ANY_DATASTORE = -1
 
 
-def dispatch(run: Run, survey: Survey, batch: Batch) -> None:
+def dispatch(run: Run, survey: Survey, batch: Batch) -> set[int]:
+    """Returns the VMs that it has left for the next look."""
     spots = {vm_id: spot for vm_id, planned in batch.items() if (spot := planned_spot(planned))}
     # vm.deploy takes a disabled host, and two calls at once can both pass its check of capacity.
     deployed = spots if survey.snapshot.caller.is_admin else {}
@@ -32,15 +31,17 @@ def dispatch(run: Run, survey: Survey, batch: Batch) -> None:
     for vm_id in sorted(deployed, key=lambda vm_id: sum(kind.codes.count("") for kind in batch[vm_id].group.pci[:1])):
         _deploy(run, vm_id, batch[vm_id], deployed[vm_id])
     _check_hosts(run, batch, deployed, were_sent=True)
-    left = {vm_id: planned for vm_id, planned in batch.items() if vm_id not in deployed}
+    later = _followers(survey, {vm_id: batch[vm_id] for vm_id in spots.keys() - deployed.keys()})
+    left = {vm_id: planned for vm_id, planned in batch.items() if vm_id not in deployed and vm_id not in later}
     for vm_id, planned in left.items():
         _pin(run, survey, vm_id, planned, spots.get(vm_id))
     for vm_id, planned in left.items():
         if planned.existing is None or planned.existing.state == "HOLD":
             run.client.write("vm.action", "release", vm_id)
+    return later
 
 
-def await_running(run: Run, batch: Batch) -> None:
+def await_running(run: Run, survey: Survey, batch: Batch) -> None:
     def outstanding() -> list[str]:
         vms = read_vms(run.client, batch).values()
         if failed := [vm for vm in vms if vm.has_failed]:
@@ -49,8 +50,8 @@ def await_running(run: Run, batch: Batch) -> None:
             raise Setback(message, (vm.host_id for vm in failed if vm.host_id is not None))
         if gone := next((vm for vm in vms if vm.is_ending), None):
             raise Setback(f"{gone} was terminated while it started.")
-        unplaced = [vm for vm in vms if vm.state == "PENDING"]
-        _refuse_the_stranded(unplaced, batch)
+        if unplaced := list(stranded(survey.deployment, vms)):
+            _refuse(unplaced, batch)
         return [_doing(vm) for vm in vms if not vm.is_running]
 
     run.waiter.until(outstanding)
@@ -64,29 +65,25 @@ def planned_spot(planned: PlannedVm) -> Spot | None:
     return planned.spot if is_ours and planned.spot and planned.spot.host >= 0 else None
 
 
-def reason_of(vm: Vm, attribute: str) -> str:
-    return " ".join(_TIME_STAMP.sub("", vm.attributes.get(attribute, "")).split()).rstrip(".")
-
-
-def refusal_of(vm: Vm) -> str:
-    """Why the scheduler cannot place a pending VM, unless that will pass."""
-    said = reason_of(vm, "SCHED_MESSAGE") if vm.state == "PENDING" else ""
-    return "" if _PASSING.search(said) else said
-
-
 def _doing(vm: Vm) -> str:
-    said = reason_of(vm, "SCHED_MESSAGE") if vm.state == "PENDING" else ""
+    said = remark_on(vm)
     return f"{vm} is in state {vm.state}{said and f' ({said})'}"
 
 
-def _refuse_the_stranded(unplaced: list[Vm], batch: Batch) -> None:
-    # The members of a set that shares a host are refused until the first of them has been sent.
-    followers = [vm for vm in unplaced if batch[vm.id].group.scheduling.policy == "together"][1:]
-    stranded = [vm for vm in unplaced if refusal_of(vm) and not (vm in followers and "affinity" in refusal_of(vm))]
-    if stranded:
-        message = f"OpenNebula's scheduler finds no place for {stranded[0]}: {refusal_of(stranded[0])}."
-        pinned = [spot.host for vm in stranded if (spot := planned_spot(batch[vm.id]))]
-        raise Setback(message, pinned) if pinned else OneksError(message)
+def _refuse(unplaced: Sequence[Vm], batch: Batch) -> NoReturn:
+    message = f"OpenNebula's scheduler finds no place for {unplaced[0]}: {remark_on(unplaced[0])}."
+    pinned = [spot.host for vm in unplaced if (spot := planned_spot(batch[vm.id]))]
+    raise Setback(message, pinned) if pinned else OneksError(message)
+
+
+def _followers(survey: Survey, pinned: Batch) -> set[int]:
+    """The scheduler would size the first VM of a set by them all, on one datastore, so that VM goes ahead alone."""
+    later: set[int] = set()
+    for names in survey.deployment.together_sets():
+        if not any(vm.is_running or vm.is_starting for name in names for vm in survey.estate.vms_of(name)):
+            members = sorted(vm_id for vm_id, planned in pinned.items() if planned.group.name in names)
+            later.update(members[1:])
+    return later
 
 
 def _deploy(run: Run, vm_id: int, planned: PlannedVm, spot: Spot) -> None:

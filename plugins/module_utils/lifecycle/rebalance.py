@@ -17,8 +17,8 @@ from ..spec.model import CONTROL_PLANE, ROUTER
 from ..wording import did_you_mean
 from .blueprint import target_at
 from .changes import Change, Step
-from .dispatch import reason_of
 from .imports import import_steps
+from .messages import reason_of
 from .replacement import Replacer
 from .router import router_steps
 from .rules import policy_steps

@@ -57,7 +57,7 @@ class Replacer:
         joins_later = spot.host >= 0 and not snapshot.caller.is_admin and snapshot.version >= MOVING_BETWEEN_GROUPS
         batch = {create(provisioner, survey, planned, old.id, is_grouped=not joins_later): planned}
         dispatch(provisioner.run, survey, batch)
-        await_running(provisioner.run, batch)
+        await_running(provisioner.run, survey, batch)
         survey = self._rebalanced_router(group.name)
         provisioner.enlist(survey, next(vm for vm in survey.estate.vms if vm.id in batch), version)
         if not removes_first:

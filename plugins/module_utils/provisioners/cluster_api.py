@@ -14,14 +14,14 @@ from ..kubernetes.kubeconfig import as_yaml
 from ..kubernetes.manifests import CLUSTER_LABEL, GROUP_LABEL, WORKER_KINDS, Manifests, path_of
 from ..kubernetes.nodes import Node, read_nodes
 from ..lifecycle.changes import Change, Step
-from ..lifecycle.dispatch import reason_of, refusal_of
+from ..lifecycle.messages import reason_of, remark_on, stranded
 from ..lifecycle.provider import issue_token
 from ..lifecycle.record import remember
 from ..lifecycle.removal import remove_vms
 from ..placement.estate import Estate
 from ..placement.roster import take_roster
 from ..placement.survey import Survey
-from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER, Group
+from ..spec.model import CONTROL_PLANE, SEED, WORKER, Group
 from ..wording import counted
 from .access import WithKubernetes
 from .joining import is_up
@@ -75,7 +75,7 @@ class ClusterApi(WithKubernetes):
             state = latest[0].attributes.get("ONEKS_STATE", "")
             if state == "RUNNING" or state.endswith("FAILURE"):
                 return []
-            _refuse_the_stuck(estate.vms)
+            _refuse_the_stuck(survey, estate.vms)
             servers = counted(sum(vm.is_running for vm in estate.vms_of(CONTROL_PLANE)), "control-plane VM")
             return [f"the seed reports {state or 'nothing through OneGate'}, with {servers} running"]
 
@@ -162,7 +162,7 @@ class ClusterApi(WithKubernetes):
     def _await_machines(self, survey: Survey, api: Api, counts: Mapping[str, int]) -> None:
         def outstanding() -> list[str]:
             estate = self._estate_now(survey)
-            _refuse_the_stuck([vm for vm in estate.vms if vm.group in counts])
+            _refuse_the_stuck(survey, [vm for vm in estate.vms if vm.group in counts])
             return _unfinished(survey, estate, counts, read_nodes(api))
 
         self.run.waiter.until(outstanding, survey.deployment.kubernetes.ready_timeout)
@@ -181,17 +181,11 @@ def _unfinished(survey: Survey, estate: Estate, counts: Mapping[str, int], nodes
     return waiting
 
 
-def _refuse_the_stuck(vms: Sequence[Vm]) -> None:
-    for vm in vms:
-        if vm.has_failed:
-            raise OneksError(f"{vm} is in state {vm.state} on host {vm.host_name}: {reason_of(vm, 'ERROR')}.")
-        # The followers of a set that shares a host are refused until its first member has been sent.
-        if (refusal := refusal_of(vm)) and not (vm.group != ROUTER and "affinity" in refusal and _has_peers(vm, vms)):
-            raise OneksError(f"OpenNebula's scheduler finds no place for {vm}: {refusal}.")
-
-
-def _has_peers(vm: Vm, vms: Sequence[Vm]) -> bool:
-    return any(other.id < vm.id and (other.is_waiting or other.is_starting) for other in vms)
+def _refuse_the_stuck(survey: Survey, vms: Sequence[Vm]) -> None:
+    if vm := next((vm for vm in vms if vm.has_failed), None):
+        raise OneksError(f"{vm} is in state {vm.state} on host {vm.host_name}: {reason_of(vm, 'ERROR')}.")
+    if vm := next(stranded(survey.deployment, vms), None):
+        raise OneksError(f"OpenNebula's scheduler finds no place for {vm}: {remark_on(vm)}.")
 
 
 def _includes(whole: Any, part: Any) -> bool:
