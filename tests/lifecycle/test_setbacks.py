@@ -108,7 +108,9 @@ def test_a_pinned_set_may_use_two_datastores_of_which_neither_holds_it_all(serve
     spec = cloud(datastores={100: {"free": 25000}}, tenant={"sees_hosts": True})
     spec["datastores"].append({"id": 103, "name": "second", "type": "system", "clusters": [100], "free": 25000})
     box, operator = serve(spec, "tenant", workers=[workers(2, policy="together")], control_plane={"disk_size": 4096})
-    operator.site(seed={"enabled": False}, router={"enabled": False})
+    box.pause_scheduler()
+    once(box, "vmpool.infoset", box.resume_scheduler)
+    operator.vm(group="general", seed={"enabled": False}, router={"enabled": False})
     assert list(hosts_of(box, "general").values()) == [2]
     assert not operator.progress
 
