@@ -46,8 +46,8 @@ def check_rules(group: VmGroup) -> None:
             if group.roles[name].policy == "ANTI_AFFINED":
                 raise Refused(f"Role {name} is in an AFFINED rule but the role policy is ANTI_AFFINED")
         for opposite in group.template.texts("ANTI_AFFINED"):
-            if len(both := set(names(rule)) & set(names(opposite))) > 1:
-                raise Refused(f"Roles defined in AFFINED and ANTI_AFFINED at the same time: {' '.join(sorted(both))}")
+            if both := set(names(rule)) & set(names(opposite)):
+                raise Refused(f"Roles defined in AFFINED and ANTI_AFFINED rules: {' '.join(sorted(both))}")
 
 
 def join(cloud: Cloud, vm: Vm, group: VmGroup, role: str, code: int = INTERNAL) -> None:

@@ -145,10 +145,9 @@ class Vm(Owned):
 
 @dataclass(frozen=True)
 class Affinity:
-    """The rules of a VM group: a policy within each role, and rules between roles."""
+    """The rules of a VM group: a policy within each role, and the sets of roles that share no host."""
 
     roles: Mapping[str, str]
-    affined: frozenset[frozenset[str]] = frozenset()
     anti_affined: frozenset[frozenset[str]] = frozenset()
 
 
@@ -160,13 +159,10 @@ class VmGroup(Owned):
     @classmethod
     def read(cls, element: ET.Element) -> VmGroup:
         roles = element.findall("ROLES/ROLE")
-
-        def rules(key: str) -> frozenset[frozenset[str]]:
-            return frozenset(frozenset((rule.text or "").split(",")) for rule in element.iterfind(f"TEMPLATE/{key}"))
-
+        rules = element.iterfind("TEMPLATE/ANTI_AFFINED")
         policies = {text(role, "NAME"): text(role, "POLICY") or "NONE" for role in roles}
         return cls(
             **owned_fields(element),
-            affinity=Affinity(policies, rules("AFFINED"), rules("ANTI_AFFINED")),
+            affinity=Affinity(policies, frozenset(frozenset((rule.text or "").split(",")) for rule in rules)),
             vm_ids=frozenset(int(member) for role in roles for member in text(role, "VMS").split(",") if member),
         )

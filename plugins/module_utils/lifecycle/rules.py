@@ -31,7 +31,7 @@ def vm_group_steps(survey: Survey) -> Iterator[Step]:
         return
     if (serving := grouping.served_by(estate.vm_groups)) is None:
         # The old group and its successor exist side by side for a moment, and their names must differ.
-        rules = sorted(affinity.roles.items()), _written(affinity.affined), _written(affinity.anti_affined)
+        rules = sorted(affinity.roles.items()), _written(affinity.anti_affined)
         name = f"oneks-{estate.name}-{hashlib.sha256(repr(rules).encode()).hexdigest()[:8]}"
         yield Step([Change("create", "vmgroup", name)], partial(_create, estate, name, affinity), outdates_plan=True)
         return
@@ -83,16 +83,14 @@ def _holds_any(group: VmGroup, vms: Collection[Vm]) -> bool:
 
 
 def _admits(affinity: Affinity, role: str, host_id: int | None, hosts_by_role: Mapping[str, set[int]]) -> bool:
-    def hosts(policy: str, rules: frozenset[frozenset[str]]) -> set[int]:
-        roles = {other for rule in rules if role in rule for other in rule - {role}}
-        roles |= {role} if affinity.roles[role] == policy else set()
-        return {host for other in roles for host in hosts_by_role[other]}
-
     if host_id is None:
         return True
-    return host_id not in hosts("ANTI_AFFINED", affinity.anti_affined) and hosts("AFFINED", affinity.affined) <= {
-        host_id
-    }
+    policy = affinity.roles[role]
+    avoided = {other for rule in affinity.anti_affined if role in rule for other in rule - {role}}
+    avoided |= {role} if policy == "ANTI_AFFINED" else set()
+    if any(host_id in hosts_by_role[other] for other in avoided):
+        return False
+    return policy != "AFFINED" or hosts_by_role[role] <= {host_id}
 
 
 def _regroup(client: Client, vm: Vm, place: tuple[int, str] | None) -> None:
@@ -114,7 +112,6 @@ def _create(estate: Estate, name: str, affinity: Affinity) -> None:
     attributes = {
         "NAME": name,
         "ROLE": [_role(role, policy) for role, policy in affinity.roles.items()],
-        "AFFINED": _written(affinity.affined),
         "ANTI_AFFINED": _written(affinity.anti_affined),
         **estate.tag().attributes(),
     }

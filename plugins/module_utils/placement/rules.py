@@ -77,7 +77,7 @@ class Grouping:
         for group in reversed(groups):
             has = group.affinity
             if (
-                (has.affined, has.anti_affined) == (wanted.affined, wanted.anti_affined)
+                has.anti_affined == wanted.anti_affined
                 and all(has.roles.get(role, policy) == policy for role, policy in wanted.roles.items())
                 and 0 < len(wanted.roles) <= len({**has.roles, **wanted.roles}) <= MOST_ROLES
             ):
@@ -86,24 +86,20 @@ class Grouping:
 
 
 def grouping_for(deployment: Deployment) -> Grouping:
-    sets = deployment.together_sets()
-    # OpenNebula refuses a contradiction even between empty roles. Between full ones, planning has refused it.
-    pairs = [pair for pair in coexisting_pairs(deployment) if not any(set(names) >= set(pair) for names in sets)]
-    role_of = {name: name for pair in pairs for name in pair}
-    policies = dict.fromkeys(role_of, "NONE")
-    affined = set()
-    for names in sets:
-        if len(names) > 1 and role_of.keys() & names:
-            # Roles that are affined within and also to each other are never scheduled, so say only the latter.
-            affined.add(frozenset(names))
-            role_of |= {name: name for name in names}
-            policies |= dict.fromkeys(names, "NONE")
-        else:
-            role = names[0] if len(names) == 1 else _SHARED_ROLE
-            role_of |= dict.fromkeys(names, role)
-            policies[role] = "AFFINED"
+    """Groups that share a host share a role, since OpenNebula refuses a role that is tied to one and avoids another."""
+    role_of = {name: _SHARED_ROLE if len(names) > 1 else name for names in deployment.together_sets() for name in names}
+    policies = dict.fromkeys(role_of.values(), "AFFINED")
+    # To avoid one group of a set is to avoid them all, unless that group is empty.
+    idle = {name for name, role in role_of.items() if role == _SHARED_ROLE and not deployment.group(name).count}
+    apart = set()
+    for pair in coexisting_pairs(deployment):
+        roles = frozenset(role_of.get(name, name) for name in pair)
+        if len(roles) == 2 and idle.isdisjoint(pair):
+            apart.add(roles)
+            for name in pair:
+                policies.setdefault(role_of.setdefault(name, name), "NONE")
     for group in deployment.groups:
         scheduling = group.scheduling
         if scheduling.policy == "spread" and scheduling.max_per_domain == 1 and scheduling.spread_by != "datastore":
             role_of[group.name], policies[group.name] = group.name, "ANTI_AFFINED"
-    return Grouping(Affinity(policies, frozenset(affined), frozenset(map(frozenset, pairs))), role_of)
+    return Grouping(Affinity(policies, frozenset(apart)), role_of)
