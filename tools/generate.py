@@ -99,6 +99,7 @@ def _role_options(role: str) -> dict[str, Schema]:
         "oneks.cluster.deployment": _deployment_options(),
         "oneks.cluster.connection": yaml.safe_load(connection.ModuleDocFragment.DOCUMENTATION)["options"],
         "oneks.cluster.module.writing": yaml.safe_load(module.ModuleDocFragment.WRITING)["options"],
+        "oneks.cluster.module.groups": yaml.safe_load(module.ModuleDocFragment.GROUPS)["options"],
     }
     options: dict[str, Schema] = {}
     for name, fragment in fragments.items():

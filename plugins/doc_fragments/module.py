@@ -55,3 +55,21 @@ attributes:
     description: Can show what it changes.
     support: full
 """
+
+    GROUPS = r"""
+options:
+  group:
+    description:
+      - The groups to act on. They are called V(router), V(seed), V(control_plane), or by their C(name).
+      - With neither this nor O(all_workers), all groups.
+    type: list
+    elements: str
+  all_workers:
+    description: Act on every worker group as well.
+    type: bool
+    default: false
+  remove_vanished:
+    description: Remove the VMs of a group that is no longer in O(workers). Otherwise such a group is only reported.
+    type: bool
+    default: false
+"""

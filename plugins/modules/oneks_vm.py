@@ -20,21 +20,8 @@ extends_documentation_fragment:
   - oneks.cluster.module
   - oneks.cluster.module.writing
   - oneks.cluster.deployment
+  - oneks.cluster.module.groups
 options:
-  group:
-    description:
-      - The groups to act on. They are called V(router), V(seed), V(control_plane), or by their C(name).
-      - With neither this nor O(all_workers), all groups.
-    type: list
-    elements: str
-  all_workers:
-    description: Act on every worker group as well.
-    type: bool
-    default: false
-  remove_vanished:
-    description: Remove the VMs of a group that is no longer in O(workers). Otherwise such a group is only reported.
-    type: bool
-    default: false
   state:
     description:
       - V(absent) removes the groups' VMs and waits until they are gone.

@@ -39,6 +39,10 @@ class Owned(Named):
     owner_name: str
     tag: Tag | None
 
+    def marked(self, key: str) -> str:
+        """A detail of its tag, or the empty text."""
+        return self.tag.details.get(key, "") if self.tag else ""
+
 
 def named_fields(element: ET.Element) -> dict[str, Any]:
     return {"id": number(element, "ID"), "name": text(element, "NAME")}

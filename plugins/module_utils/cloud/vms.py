@@ -108,10 +108,6 @@ class Vm(Owned):
     def index(self) -> int | None:
         return self.tag.number("INDEX") if self.tag else None
 
-    def marked(self, key: str) -> str:
-        """A detail of its tag, or the empty text."""
-        return self.tag.details.get(key, "") if self.tag else ""
-
     @property
     def addresses(self) -> list[str]:
         return [nic.address or nic.floating_address for nic in self.nics if nic.address or nic.floating_address]

@@ -43,6 +43,10 @@ class Secrets:
         return cls(kubeconfig, *tokens) if kubeconfig and "server_token" in values else None
 
 
+def url_at(address: str, port: int) -> str:
+    return f"https://[{address}]:{port}" if ":" in address else f"https://{address}:{port}"
+
+
 def release(version: str) -> str:
     return version if "+" in version else f"{version}+rke2r1"
 
@@ -69,7 +73,7 @@ def node_config(
     config: dict[str, Any] = {
         "node-name": name,
         "token-file": f"{_CONFIG_DIR}/token",
-        "server": join_at and f"https://{f'[{join_at}]' if ':' in join_at else join_at}:{JOIN_PORT}",
+        "server": join_at and url_at(join_at, JOIN_PORT),
         "node-label": [f"{key}={value}" for key, value in labels.items() if not _RESERVED_LABEL.fullmatch(key)],
         "node-taint": list(group.taints),
     }

@@ -13,7 +13,7 @@ from ..spec.model import ROUTER, SEED, Group
 
 
 def target_at(survey: Survey, group: Group, spot: Spot | None) -> Target:
-    return survey.target(group, (spot and survey.site_in(group, spot.cluster)) or survey.sites(group)[0])
+    return survey.target(group, survey.site_at(group, spot))
 
 
 def blueprint(survey: Survey, group: Group, spot: Spot | None, **details: object) -> Attributes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from ..cloud.vms import Vm
 from ..placement.budget import wanted_targets
@@ -78,7 +78,7 @@ class _Difference:
         yield from membership_steps(survey, roster)
         yield from self._router()
         for role in (ROUTER, SEED, CONTROL_PLANE, WORKER):
-            if members := [planned for planned in self._unfinished() if planned.group.role == role]:
+            if members := [planned for planned in self._unfinished if planned.group.role == role]:
                 changes = [self._arrival(planned) for planned in members if planned.needs_a_host]
                 yield Step(changes, partial(build, self.provisioner, survey, members), outdates_plan=True)
         yield from rule_steps(survey, roster, self.scope.groups)
@@ -88,6 +88,7 @@ class _Difference:
     def _is_ours(self, name: str) -> bool:
         return self.provisioner.leaves_to_us(name)
 
+    @cached_property
     def _unfinished(self) -> list[PlannedVm]:
         return [
             planned
@@ -105,7 +106,7 @@ class _Difference:
     def _removals(self) -> Iterator[Step]:
         survey, roster = self.plan.survey, self.plan.roster
         # The plan counts on the seed's room, so the seed can stay only while nothing is placed.
-        keeps_seed = self.provisioner.needs_the_seed(survey) and not self._unfinished()
+        keeps_seed = self.provisioner.needs_the_seed(survey) and not self._unfinished
         leaving: dict[Vm, str] = {}
         for vm in roster.discarded:
             if vm.group != SEED:
@@ -121,7 +122,7 @@ class _Difference:
 
     def _outdated(self) -> Iterator[Vm]:
         """VMs still on hold that were made of the wrong things. They hold no data, so they are made again."""
-        for planned in self._unfinished():
+        for planned in self._unfinished:
             vm = planned.existing
             if vm and vm.is_waiting and planned.spot:
                 is_elsewhere = vm.marked("CLUSTER_ID") != str(planned.spot.cluster)
@@ -134,7 +135,7 @@ class _Difference:
             return
         is_enabled = survey.deployment.group(ROUTER).count > 0
         # A node learns its gateway when it is created, even if the router's VM comes later.
-        is_awaited = self.provisioner.nodes_need_the_router and any(item.group.is_node for item in self._unfinished())
+        is_awaited = self.provisioner.nodes_need_the_router and any(item.group.is_node for item in self._unfinished)
         if is_enabled and (ROUTER in self.scope.groups or is_awaited):
             yield from router_steps(survey)
         if ROUTER in self.scope.groups:

@@ -12,7 +12,7 @@ from ..placement.rules import rules_for
 from ..placement.solver.problem import Spot
 from ..placement.survey import Survey
 from ..placement.verdict import PlannedVm
-from .messages import reason_of, remark_on, stranded
+from .messages import no_place_for, reason_of, remark_on, stranded
 from .removal import remove_vms
 from .run import Run
 
@@ -71,7 +71,7 @@ def _doing(vm: Vm) -> str:
 
 
 def _refuse(unplaced: Sequence[Vm], batch: Batch) -> NoReturn:
-    message = f"OpenNebula's scheduler finds no place for {unplaced[0]}: {remark_on(unplaced[0])}."
+    message = no_place_for(unplaced[0])
     pinned = [spot.host for vm in unplaced if (spot := planned_spot(batch[vm.id]))]
     raise Setback(message, pinned) if pinned else OneksError(message)
 

@@ -98,10 +98,10 @@ class Lock:
         return Estate(self._estate.name, self._estate.owner, snapshot).documents(LOCK)
 
     def _is_mine(self, ticket: Owned) -> bool:
-        return ticket.tag is not None and ticket.tag.details.get("RUN") == self._run
+        return ticket.marked("RUN") == self._run
 
     def _is_alive(self, ticket: Owned) -> bool:
-        beat = ticket.tag.details.get("BEAT", "") if ticket.tag else ""
+        beat = ticket.marked("BEAT")
         if ticket.id not in self._observed or self._observed[ticket.id][0] != beat:
             self._observed[ticket.id] = beat, time.monotonic()
         if time.monotonic() - self._observed[ticket.id][1] < LEASE_SECONDS:

@@ -22,6 +22,10 @@ def remark_on(vm: Vm) -> str:
     return reason_of(vm, "SCHED_MESSAGE") if vm.state == "PENDING" else ""
 
 
+def no_place_for(vm: Vm) -> str:
+    return f"OpenNebula's scheduler finds no place for {vm}: {remark_on(vm)}."
+
+
 def stranded(deployment: Deployment, vms: Collection[Vm]) -> Iterator[Vm]:
     """The pending VMs that no later round will place."""
     mates = {name: [vm for vm in vms if vm.group in names] for names in deployment.together_sets() for name in names}

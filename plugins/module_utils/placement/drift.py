@@ -58,7 +58,7 @@ def drift(survey: Survey, group: Group, vm: Vm) -> list[str]:
         found.append(
             f"network {survey.snapshot.networks.get(vm.nics[0].network_id, vm.nics[0].network_id)}, not {network}"
         )
-    has, wanted = vm.tag.details.get("KUBERNETES"), survey.deployment.kubernetes_version
+    has, wanted = vm.marked("KUBERNETES"), survey.deployment.kubernetes_version
     if (
         has
         and has.removesuffix("+rke2r1") != wanted.removesuffix("+rke2r1")

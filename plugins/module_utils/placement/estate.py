@@ -87,11 +87,7 @@ class Estate:
         return self.own(self.snapshot.templates.values())
 
     def documents(self, kind: str) -> list[Owned]:
-        return [
-            item
-            for item in self.own(self.snapshot.documents.values())
-            if item.tag and item.tag.details.get("KIND") == kind
-        ]
+        return [item for item in self.own(self.snapshot.documents.values()) if item.marked("KIND") == kind]
 
     @property
     def record(self) -> Owned | None:

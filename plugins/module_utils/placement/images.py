@@ -172,9 +172,7 @@ class ImageFinder:
     def _is_import_of(self, source: str, image: Image) -> bool:
         # Anyone can write the tag, so only the caller's own copies and the administrator's are trusted.
         is_trusted = image.uid in (0, self.snapshot.caller.id)
-        return bool(
-            image.tag and image.tag.details.get("SOURCE") == source and is_trusted and self._is_reachable(image)
-        )
+        return image.marked("SOURCE") == source and is_trusted and self._is_reachable(image)
 
     def _app(self, reference: Reference, arch: str, is_default: bool) -> MarketApp | None:
         apps = self.snapshot.market_apps.values()

@@ -37,7 +37,7 @@ def is_held_in_its_domain(group: Group) -> bool:
 
 def rules_for(survey: Survey, group: Group, spot: Spot | None) -> VmRules:
     """`spot` is where the VM is or will be, if that is known."""
-    site = (spot and survey.site_in(group, spot.cluster)) or survey.sites(group)[0]
+    site = survey.site_at(group, spot)
     terms = [f"({clause.expression})" for clause in clauses_of(group) if not clause.is_implied]
     datastore_id = (
         site.system_datastores[0].id if "system" in site.location.datastores and site.system_datastores else None

@@ -48,6 +48,10 @@ class Survey:
     def site_in(self, group: Group, cluster_id: int | None) -> Site | None:
         return next((site for site in self.sites(group) if site.cluster.id == cluster_id), None)
 
+    def site_at(self, group: Group, spot: Spot | None) -> Site:
+        """The group's first site, where the spot is unknown or in none of them."""
+        return (spot and self.site_in(group, spot.cluster)) or self.sites(group)[0]
+
     def weights(self, group: Group) -> dict[int, int]:
         sites = self.sites(group)
         return {site.cluster.id: site.location.weight for site in sites} if len(sites) > 1 else {}

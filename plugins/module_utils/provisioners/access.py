@@ -12,7 +12,7 @@ from ..errors import OneksError
 from ..kubernetes.api import Api, ApiError
 from ..kubernetes.guest import Guests, Job, holds_a_secret
 from ..kubernetes.kubeconfig import Kubeconfig, KubeconfigFile
-from ..kubernetes.rke2 import API_PORT, Secrets, log_tail
+from ..kubernetes.rke2 import API_PORT, Secrets, log_tail, url_at
 from ..lifecycle.changes import Change, Step
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
@@ -44,7 +44,7 @@ def api_url(estate: Estate, endpoint: str = "", without: Vm | None = None) -> st
     if endpoint:
         return f"https://{endpoint}" if ":" in endpoint else f"https://{endpoint}:{API_PORT}"
     address = api_address(estate, without)
-    return address and f"https://{f'[{address}]' if ':' in address else address}:{API_PORT}"
+    return address and url_at(address, API_PORT)
 
 
 class Access:

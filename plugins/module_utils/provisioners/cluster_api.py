@@ -14,7 +14,7 @@ from ..kubernetes.kubeconfig import as_yaml
 from ..kubernetes.manifests import CLUSTER_LABEL, GROUP_LABEL, WORKER_KINDS, Manifests, path_of
 from ..kubernetes.nodes import Node, read_nodes
 from ..lifecycle.changes import Change, Step
-from ..lifecycle.messages import reason_of, remark_on, stranded
+from ..lifecycle.messages import no_place_for, reason_of, stranded
 from ..lifecycle.provider import issue_token
 from ..lifecycle.record import remember
 from ..lifecycle.removal import remove_vms
@@ -185,7 +185,7 @@ def _refuse_the_stuck(survey: Survey, vms: Sequence[Vm]) -> None:
     if vm := next((vm for vm in vms if vm.has_failed), None):
         raise OneksError(f"{vm} is in state {vm.state} on host {vm.host_name}: {reason_of(vm, 'ERROR')}.")
     if vm := next(stranded(survey.deployment, vms), None):
-        raise OneksError(f"OpenNebula's scheduler finds no place for {vm}: {remark_on(vm)}.")
+        raise OneksError(no_place_for(vm))
 
 
 def _includes(whole: Any, part: Any) -> bool:

@@ -131,7 +131,7 @@ class Direct(WithKubernetes):
     def _joining_steps(self, survey: Survey, groups: Collection[str]) -> Iterator[Step]:
         kept = take_roster(survey).kept
         waiting = [
-            vm for vm in node_vms(survey) if vm.group in groups and vm in kept[vm.group] and not vm.marked("JOINED")
+            vm for vm in node_vms(survey) if vm.group in groups and not vm.marked("JOINED") and vm in kept[vm.group]
         ]
         founder = survey.estate.recorded("FOUNDER")
         servers = sorted((vm for vm in waiting if vm.group == CONTROL_PLANE), key=lambda vm: str(vm.id) != founder)
