@@ -3,10 +3,10 @@
 It shares no code with the collection, so that a mistake in one is not repeated by the other.
 """
 
+from .agent import GuestResult
 from .box import Sandbox
 from .errors import Refused
 from .faults import Call, Fault
-from .guest import GuestResult
 from .model import Vm
 
 __all__ = ["Call", "Fault", "GuestResult", "Refused", "Sandbox", "Vm"]

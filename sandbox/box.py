@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any, Self
 
 from . import api, lifecycle, scheduler
+from .agent import Guest
 from .build import build
 from .clock import Clock
 from .cloud import Cloud
 from .faults import Call, Fault
-from .guest import Guest
 from .model import Record, Vm
 from .server import Server
+from .states import PASSING
 
 Path = str | os.PathLike[str]
 
@@ -88,9 +89,16 @@ class Sandbox:
 
     def vms(self) -> dict[int, Vm]:
         """The VMs that are not DONE, by id. They are the sandbox's own objects, and go on changing."""
+        return self._vms(done=False)
+
+    def ended(self) -> dict[int, Vm]:
+        """The VMs that are DONE, by id. `has_run` tells which of them held data."""
+        return self._vms(done=True)
+
+    def _vms(self, done: bool) -> dict[int, Vm]:
         with self._clock.lock:
             self._clock.catch_up()
-            return {vm.id: vm for vm in sorted(self._cloud.vms, key=lambda vm: vm.id) if vm.state != "DONE"}
+            return {vm_id: vm for vm_id, vm in sorted(self._cloud.vms.by_id.items()) if (vm.state == "DONE") == done}
 
     def objects(self) -> dict[str, list[str]]:
         """The names of what exists, in order of id."""
@@ -123,9 +131,33 @@ class Sandbox:
             lifecycle.set_reachable(self._cloud, self._cloud.hosts[host_id], True)
 
     def break_boot(self, host_id: int) -> None:
-        """VMs that boot on the host end in BOOT_FAILURE."""
+        """Every boot on the host fails: a first one ends in BOOT_FAILURE, and a resume where it began."""
         with self._clock.lock:
             self._cloud.broken_hosts.add(self._cloud.hosts[host_id].id)
+
+    def break_migration(self) -> None:
+        """Live migrations fail: the VM is RUNNING on its old host again, with an ERROR."""
+        with self._clock.lock:
+            self._cloud.migration_broken = True
+
+    def break_copy(self) -> None:
+        """Cold migrations fail to move the disks, and end in PROLOG_MIGRATE_FAILURE or one of its siblings."""
+        with self._clock.lock:
+            self._cloud.copy_broken = True
+
+    def mend(self) -> None:
+        """Undo `break_boot`, `break_migration`, `break_copy` and `break_download`. No VM changes its state."""
+        with self._clock.lock:
+            self._cloud.migration_broken = self._cloud.copy_broken = False
+            self._cloud.broken_hosts.clear()
+            self._cloud.broken_downloads.clear()
+
+    def silence(self, *states: str) -> None:
+        """From now on, a VM that enters one of just these passing states stays in it until `vm.recover`."""
+        if unknown := set(states) - PASSING.keys():
+            raise ValueError(f"Not a passing state: {', '.join(sorted(unknown))}. Choose from {', '.join(PASSING)}.")
+        with self._clock.lock:
+            self._cloud.silent_states = frozenset(states)
 
     def break_download(self, text: str) -> None:
         """Imports whose path, or marketplace app's name, contains the text end in ERROR."""

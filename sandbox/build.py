@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import capacity, creation, leases, lifecycle, quotas
+from . import creation, leases, lifecycle, quotas
 from .cloud import Cloud
 from .model import (
     HOST_DISABLED,
@@ -195,8 +195,9 @@ def _vm(cloud: Cloud, spec: Spec) -> None:
     cloud.vms.next_id = max(cloud.vms.next_id, common["id"])
     vm = creation.create_vm(cloud, _owner(cloud, spec), common["template"], hold=True)
     systems = (one for one in cloud.datastores if one.kind == "system" and host.cluster.id in one.clusters)
-    capacity.arrive(vm, host, next(systems, cloud.datastores[0]))
-    lifecycle.enter(cloud, vm, "RUNNING")
+    lifecycle.deploy(cloud, vm, host, next(systems, cloud.datastores[0]))
+    while vm.state != "RUNNING":
+        lifecycle.succeed(cloud, vm)
 
 
 def _tenant(cloud: Cloud, spec: Spec) -> None:

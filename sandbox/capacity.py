@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .model import Datastore, Host, NumaNode, Stay, Vm, now
+from .model import Datastore, Host, NumaNode, Stay, Vm
 from .template import Vector, integer
 
 
@@ -82,11 +82,13 @@ def _cells(host: Host, vm: Vm) -> list[Cell] | None:
     return None
 
 
-def arrive(vm: Vm, host: Host, datastore: Datastore) -> None:
-    """Put the VM on the host whether or not it fits, and free the host that it was on."""
-    leave(vm)
+def arrive(vm: Vm) -> None:
+    """Put the VM where its last history record says, whether or not it fits. It keeps its room on another host."""
+    host, datastore = vm.history[-1].host, vm.history[-1].datastore
+    for earlier in [one for one in vm.stays if one.host is host]:
+        _end(vm, earlier)
     stay = Stay(host, datastore)
-    vm.history.append(stay)
+    vm.stays.append(stay)
     requests = vm.template.vectors("PCI")
     for request, device in zip(requests, _devices(host, requests) or [], strict=False):
         device["VMID"] = str(vm.id)
@@ -98,10 +100,22 @@ def arrive(vm: Vm, host: Host, datastore: Datastore) -> None:
     _account(vm, stay, 1)
 
 
+def follow_history(vm: Vm) -> None:
+    """After a migration, done or undone, the VM has room only where its last history record says."""
+    record = vm.history[-1]
+    for stay in [one for one in vm.stays if (one.host, one.datastore) != (record.host, record.datastore)]:
+        _end(vm, stay)
+    if not vm.stays:
+        arrive(vm)
+
+
 def leave(vm: Vm) -> None:
-    if (stay := vm.stay) is None:
-        return
-    stay.end = now()
+    for stay in list(vm.stays):
+        _end(vm, stay)
+
+
+def _end(vm: Vm, stay: Stay) -> None:
+    vm.stays.remove(stay)
     for device in stay.host.pci:
         if device["VMID"] == str(vm.id):
             device["VMID"] = "-1"

@@ -1,17 +1,12 @@
 """The whole state of one front end."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from .agent import Guest
 from .clock import Clock
 from .model import Account, Datastore, Document, Host, Image, MarketApp, Network, Record, Router, Vm, VmGroup
 from .pool import Pool
 from .template import integers
-
-if TYPE_CHECKING:
-    from .guest import Guest
 
 
 class Cloud:
@@ -51,6 +46,9 @@ class Cloud:
         # What a test has arranged.
         self.broken_hosts: set[int] = set()
         self.broken_downloads: set[str] = set()
+        self.migration_broken = False
+        self.copy_broken = False
+        self.silent_states: frozenset[str] = frozenset()
         self.guest: Guest | None = None
         self.on_running: Callable[[Vm], object] | None = None
 

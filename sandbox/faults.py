@@ -19,5 +19,7 @@ class Fault(Enum):
     HTML_PAGE = auto()  # Status 200 with an HTML body.
     TRUNCATED = auto()  # Handled, and half of the reply is sent.
     NO_LEADER = auto()  # What a follower answers during an election.
+    ELECTION = auto()  # What a candidate answers.
+    REPLICATING = auto()  # What a new leader answers until it has applied its log.
     HANG = auto()  # No answer until the sandbox stops.
     DRIP = auto()  # Handled, and the reply is sent a byte at a time, slowly.

@@ -2,28 +2,21 @@
 
 import base64
 import binascii
-from collections.abc import Callable
-from typing import NamedTuple
 
-from . import lifecycle
+from . import history, lifecycle
+from .agent import Guest, GuestResult
 from .cloud import Cloud
-from .model import Vm
+from .model import Action, Vm
 from .template import Vector
-
-
-class GuestResult(NamedTuple):
-    return_code: int | None = 0  # None after a signal.
-    stdout: bytes | str = b""
-    stderr: bytes | str = b""
-
-
-Guest = Callable[[Vm, str, bytes], GuestResult | None]
 
 
 def execute(cloud: Cloud, vm: Vm, command: str, stdin: str) -> None:
     record = {"COMMAND": command, "STDIN": stdin}
     vm.template["QEMU_GA_EXEC"] = record
-    lifecycle.enter(cloud, vm, "HOTPLUG", "RUNNING")
+    history.split(vm, Action.EXEC)
+    lifecycle.enter(cloud, vm, "HOTPLUG")
+    if "HOTPLUG" in cloud.silent_states:
+        return
 
     def start() -> None:
         if "STATUS" in record:  # Cancelled already, by a change of state.

@@ -1,59 +1,102 @@
-"""A VM's states, each of which lasts one step of the clock."""
+"""A VM's changes of state. A passing state lasts one step of the clock, after which its driver answers."""
 
 import time
 from functools import partial
 
-from . import capacity, leases, quotas, vmgroups
+from . import capacity, history, leases, quotas, vmgroups
 from .cloud import Cloud
-from .model import HOST_ERROR, HOST_MONITORED, Datastore, Host, Vm, now
+from .model import HOST_ERROR, HOST_MONITORED, Action, Datastore, Host, Vm, now
+from .states import FAILED, ON_NO_HOST, ON_TWO_HOSTS, PASSING
 from .template import integer
 
-_BOOTING = ("BOOT", "BOOT_POWEROFF", "BOOT_UNKNOWN", "BOOT_MIGRATE")
+_FIRST_COPY = {
+    Action.STOP: "PROLOG_RESUME",
+    Action.UNDEPLOY: "PROLOG_UNDEPLOY",
+    Action.UNDEPLOY_HARD: "PROLOG_UNDEPLOY",
+}
+_COLD_MIGRATION = {
+    "RUNNING": "SAVE_MIGRATE",
+    "POWEROFF": "PROLOG_MIGRATE_POWEROFF",
+    "SUSPENDED": "PROLOG_MIGRATE_SUSPEND",
+    "UNKNOWN": "PROLOG_MIGRATE_UNKNOWN",
+}
+MOVABLE = tuple(_COLD_MIGRATION)
 
 
 def stamped(message: str, separator: str = ": ") -> str:
     return time.ctime() + separator + message
 
 
-def enter(cloud: Cloud, vm: Vm, state: str, *following: str) -> None:
-    """Put the VM in a state, abandon the course that it was on, and go through the following states."""
+def enter(cloud: Cloud, vm: Vm, state: str) -> None:
+    """Put the VM in a state. The answer that it was waiting for no longer counts."""
     vm.state = state
     vm.resched = False
     vm.journey += 1
     vm.touch()
     cloud.waiting.pop(vm.id, None)
-    if state in ("PENDING", "UNDEPLOYED", "DONE"):
+    history.note_entry(vm, state)
+    if state in ON_NO_HOST:
         capacity.leave(vm)
+    elif vm.stay and state not in ON_TWO_HOSTS:
+        capacity.follow_history(vm)
     if state == "PENDING":
         cloud.waiting[vm.id] = vm
     elif state == "DONE":
         vm.ended = now()
         release_resources(cloud, vm)
-    elif state == "RUNNING" and not vm.has_run:
-        vm.has_run = True
-        if cloud.on_running:
-            cloud.clock.outside(partial(cloud.on_running, vm))
+    elif state == "RUNNING":
+        _note_running(cloud, vm)
     command = vm.template.vector("QEMU_GA_EXEC")
     if command and state not in ("RUNNING", "HOTPLUG") and command.get("STATUS", "EXECUTING") == "EXECUTING":
         command["STATUS"] = "CANCELLED"
     quotas.charge(cloud, vm, quotas.vm_charges(vm, state))
-    if following:
-        cloud.clock.later(partial(_advance, cloud, vm, vm.journey, following))
-    else:
+    if state not in PASSING:
         cloud.wake_scheduler()
+    elif state not in cloud.silent_states:
+        cloud.clock.later(partial(_answer, cloud, vm, vm.journey))
 
 
-def _advance(cloud: Cloud, vm: Vm, journey: int, states: tuple[str, ...]) -> None:
+def _note_running(cloud: Cloud, vm: Vm) -> None:
+    vm.deploy_id = f"one-{vm.id}"
+    if not vm.has_run:
+        vm.has_run = True
+        if cloud.on_running:
+            cloud.clock.outside(partial(cloud.on_running, vm))
+
+
+def _answer(cloud: Cloud, vm: Vm, journey: int) -> None:
     if journey != vm.journey:
         return
-    host = vm.history[-1].host
-    if vm.state in _BOOTING and (host.id in cloud.broken_hosts or not host.reachable):
-        cause = "could not create the domain" if host.reachable else "no route to host"
-        vm.user_template["ERROR"] = stamped(f"DEPLOY: {cause} on {host.name}")
-        # Only a first boot has a failure state of its own to stop in.
-        enter(cloud, vm, {"BOOT_POWEROFF": "POWEROFF", "BOOT_UNKNOWN": "UNKNOWN"}.get(vm.state, "BOOT_FAILURE"))
+    if error := _driver_error(cloud, vm):
+        vm.user_template["ERROR"] = stamped(error)
+        fail(cloud, vm)
     else:
-        enter(cloud, vm, *states)
+        succeed(cloud, vm)
+
+
+def _driver_error(cloud: Cloud, vm: Vm) -> str | None:
+    host = vm.history[-1].host
+    if vm.state.startswith("BOOT") and (host.id in cloud.broken_hosts or not host.reachable):
+        action = "RESTORE" if vm.state in ("BOOT_MIGRATE", "BOOT_SUSPENDED", "BOOT_STOPPED") else "DEPLOY"
+        cause = "could not create the domain" if host.reachable else "no route to host"
+        return f"{action}: {cause} on {host.name}"
+    if vm.state == "MIGRATE" and (cloud.migration_broken or not host.reachable):
+        return f"MIGRATE: could not migrate the domain to {host.name}"
+    if vm.state.startswith("PROLOG_MIGRATE") and cloud.copy_broken:
+        return f"Error executing image transfer script: could not move the disks to {host.name}"
+    return None
+
+
+def succeed(cloud: Cloud, vm: Vm) -> None:
+    """Go on from a passing state, or from its failure, as if the driver had done its work."""
+    passed = FAILED.get(vm.state, vm.state)
+    history.note_success(vm, passed, PASSING[passed].success)
+    enter(cloud, vm, PASSING[passed].success)
+
+
+def fail(cloud: Cloud, vm: Vm) -> None:
+    history.note_failure(vm, vm.state)
+    enter(cloud, vm, PASSING[vm.state].failure)
 
 
 def release_resources(cloud: Cloud, vm: Vm) -> None:
@@ -69,26 +112,41 @@ def release_resources(cloud: Cloud, vm: Vm) -> None:
 
 
 def deploy(cloud: Cloud, vm: Vm, host: Host, datastore: Datastore) -> None:
-    _move(cloud, vm, host, datastore, "PROLOG", "BOOT", "RUNNING")
+    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, "RUNNING", host), vm.charges)
+    state = _FIRST_COPY.get(vm.history[-1].action, "PROLOG") if vm.history else "PROLOG"
+    history.add(vm, host, datastore).start = now()
+    capacity.arrive(vm)
+    vm.template["TM_MAD_SYSTEM"] = datastore.driver
+    enter(cloud, vm, state)
 
 
 def migrate(cloud: Cloud, vm: Vm, host: Host, datastore: Datastore, live: bool) -> None:
-    courses = {
-        "RUNNING": ["MIGRATE", "RUNNING"] if live else ["SAVE_MIGRATE", "PROLOG_MIGRATE", "BOOT_MIGRATE", "RUNNING"],
-        "POWEROFF": ["PROLOG_MIGRATE_POWEROFF", "POWEROFF"],
-        "UNKNOWN": ["PROLOG_MIGRATE_UNKNOWN", "BOOT", "RUNNING"],
-    }
-    _move(cloud, vm, host, datastore, *courses[vm.state])
+    """The new history record shows at once, while the VM keeps its state for one more step."""
+    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, vm.state, host), vm.charges)
+    history.add(vm, host, datastore)
+    quotas.charge(cloud, vm, quotas.vm_charges(vm, vm.state))
     automatic = vm.template.text("AUTOMATIC_DS_REQUIREMENTS")
     if automatic and "TM_MAD" not in automatic:
         vm.template["AUTOMATIC_DS_REQUIREMENTS"] = f'{automatic} & (TM_MAD = "{datastore.driver}")'
+    cloud.waiting.pop(vm.id, None)
+    cloud.clock.later(partial(_start_migration, cloud, vm, vm.journey, live and vm.state == "RUNNING"))
 
 
-def _move(cloud: Cloud, vm: Vm, host: Host, datastore: Datastore, *course: str) -> None:
-    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, course[-1], host), vm.charges)
-    capacity.arrive(vm, host, datastore)
-    vm.template["TM_MAD_SYSTEM"] = datastore.driver
-    enter(cloud, vm, *course)
+def _start_migration(cloud: Cloud, vm: Vm, journey: int, live: bool) -> None:
+    if journey != vm.journey:
+        return
+    previous, record = vm.history[-2:]
+    record.start = now()
+    if live:
+        previous.action = Action.LIVE_MIGRATE
+    else:
+        record.action = Action.MIGRATE
+        if vm.state in ("RUNNING", "UNKNOWN"):
+            previous.action = Action.MIGRATE
+        if vm.state == "UNKNOWN":
+            history.close_previous(vm)
+    capacity.arrive(vm)
+    enter(cloud, vm, "MIGRATE" if live else _COLD_MIGRATION[vm.state])
 
 
 def set_reachable(cloud: Cloud, host: Host, reachable: bool) -> None:
@@ -102,7 +160,7 @@ def set_reachable(cloud: Cloud, host: Host, reachable: bool) -> None:
     else:
         host.template["ERROR"] = stamped(f"Error monitoring Host {host.name} ({host.id}): ", " : ")
     before, after = (("UNKNOWN",), "RUNNING") if reachable else (("RUNNING", "HOTPLUG"), "UNKNOWN")
-    for vm_id in sorted(host.vms):
-        if cloud.vms[vm_id].state in before:
-            enter(cloud, cloud.vms[vm_id], after)
+    for vm in [cloud.vms[vm_id] for vm_id in sorted(host.vms)]:
+        if vm.state in before and vm.host_id == host.id:
+            enter(cloud, vm, after)
     cloud.wake_scheduler()

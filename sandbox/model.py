@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import ClassVar
 
+from .states import ACTIVE_STATES
 from .template import Template, Vector, decimal, integer, is_yes
 
 # What an object costs in quotas: (section, id within the section, metric) to amount.
@@ -13,35 +15,6 @@ Charges = dict[tuple[str, str, str], float]
 
 HOST_MONITORED, HOST_ERROR, HOST_DISABLED, HOST_OFFLINE = 2, 3, 4, 8
 IMAGE_READY, IMAGE_DISABLED, IMAGE_LOCKED, IMAGE_ERROR = 1, 3, 4, 5
-
-_OUTER_STATES = {"PENDING": 1, "HOLD": 2, "DONE": 6, "POWEROFF": 8, "UNDEPLOYED": 9, "CLONING": 10}
-_ACTIVE_STATES = {
-    "PROLOG": 1,
-    "BOOT": 2,
-    "RUNNING": 3,
-    "MIGRATE": 4,
-    "SAVE_MIGRATE": 7,
-    "PROLOG_MIGRATE": 8,
-    "EPILOG": 11,
-    "SHUTDOWN": 12,
-    "UNKNOWN": 16,
-    "HOTPLUG": 17,
-    "SHUTDOWN_POWEROFF": 18,
-    "BOOT_UNKNOWN": 19,
-    "BOOT_POWEROFF": 20,
-    "SHUTDOWN_UNDEPLOY": 29,
-    "EPILOG_UNDEPLOY": 30,
-    "BOOT_MIGRATE": 35,
-    "BOOT_FAILURE": 36,
-    "PROLOG_MIGRATE_POWEROFF": 43,
-    "PROLOG_MIGRATE_UNKNOWN": 60,
-}
-# A VM's state name to its STATE and LCM_STATE.
-VM_STATES = {
-    "CLONING_FAILURE": (11, 0),
-    **{name: (code, 0) for name, code in _OUTER_STATES.items()},
-    **{name: (3, code) for name, code in _ACTIVE_STATES.items()},
-}
 
 
 def now() -> int:
@@ -210,14 +183,50 @@ class VmGroup(Record):
     roles: dict[str, Role] = field(default_factory=dict)
 
 
+class Action(IntEnum):
+    """What ended a history record, or what the VM is in the middle of."""
+
+    NONE = 0
+    MIGRATE = 1
+    LIVE_MIGRATE = 2
+    UNDEPLOY = 5
+    UNDEPLOY_HARD = 6
+    STOP = 9
+    SUSPEND = 10
+    RESUME = 11
+    DELETE = 13
+    DELETE_RECREATE = 14
+    POWEROFF = 19
+    POWEROFF_HARD = 20
+    TERMINATE = 27
+    TERMINATE_HARD = 28
+    EXEC = 61
+    EXEC_CANCEL = 63
+
+
 @dataclass(eq=False)
-class Stay:
-    """One history record: a VM's time on a host."""
+class History:
+    """One history record. A time that has not come is 0."""
 
     host: Host
     datastore: Datastore
-    start: int = field(default_factory=now)
+    action: Action = Action.NONE
+    start: int = 0
     end: int = 0
+    prolog_start: int = 0
+    prolog_end: int = 0
+    running_start: int = 0
+    running_end: int = 0
+    epilog_start: int = 0
+    epilog_end: int = 0
+
+
+@dataclass(eq=False)
+class Stay:
+    """The capacity that a VM takes up on a host."""
+
+    host: Host
+    datastore: Datastore
     cells: list[tuple[NumaNode, int, int]] = field(default_factory=list)  # The KB and pages taken from each node.
 
 
@@ -227,21 +236,23 @@ class Vm(Record):
     memory: int
     state: str = "HOLD"
     user_template: Template = field(default_factory=Template)
-    history: list[Stay] = field(default_factory=list, repr=False)
+    history: list[History] = field(default_factory=list, repr=False)
+    stays: list[Stay] = field(default_factory=list, repr=False)  # Two while it migrates.
     clusters: set[int] | None = None  # Those that have all its images and networks; None where it has neither.
     resched: bool = False
-    has_run: bool = False
+    deploy_id: str = ""
+    has_run: bool = False  # The truth, which no reply shows.
     ended: int = 0
     journey: int = 0  # Grows with each change of course, which makes the steps still due obsolete.
 
     @property
     def stay(self) -> Stay | None:
         """Where it takes up capacity now."""
-        return self.history[-1] if self.history and not self.history[-1].end else None
+        return self.stays[-1] if self.stays else None
 
     @property
     def active(self) -> bool:
-        return self.state in _ACTIVE_STATES
+        return self.state in ACTIVE_STATES
 
     @property
     def host_id(self) -> int | None:

@@ -6,6 +6,7 @@ from .cloud import Cloud
 from .errors import Refused
 from .model import Account, Charges, Datastore, Host, Record, Vm
 from .rights import denied
+from .states import SWITCHED_OFF
 from .template import Template, Vector, decimal, integers, is_yes, to_xml
 
 DEFAULT, UNLIMITED = -1, -2
@@ -48,7 +49,7 @@ def vm_charges(vm: Vm, state: str, host: Host | None = None) -> Charges:
     if state == "DONE":
         return {}
     amounts = {"VMS": 1, "CPU": vm.cpu, "MEMORY": vm.memory, "PCI_DEV": len(vm.template.vectors("PCI"))}
-    if state not in ("POWEROFF", "UNDEPLOYED"):
+    if state not in SWITCHED_OFF:
         amounts |= {f"RUNNING_{metric}": amount for metric, amount in amounts.items()}
     amounts["SYSTEM_DISK_SIZE"] = vm.system_disk
     cluster = host.cluster.id if host else vm.cluster_id

@@ -11,9 +11,9 @@ from . import facts, leases
 from .cloud import Cloud
 from .model import (
     HOST_OFFLINE,
-    VM_STATES,
     Datastore,
     Document,
+    History,
     Host,
     Image,
     MarketApp,
@@ -21,11 +21,11 @@ from .model import (
     NumaNode,
     Record,
     Router,
-    Stay,
     Vm,
     VmGroup,
 )
 from .pool import R
+from .states import VM_STATES
 from .template import Template, to_xml
 
 View = Callable[[Cloud, R], str]
@@ -237,43 +237,61 @@ def vmgroup(cloud: Cloud, record: VmGroup) -> str:
     return element("VM_GROUP", _owned(cloud, record), template({"ROLE": roles}, "ROLES"), template(record.template))
 
 
-def _history(record: Vm, sequence: int, stay: Stay) -> str:
+def _history(record: Vm, sequence: int, entry: History, abridged: bool) -> str:
+    place = fields(OID=record.id, SEQ=sequence, HOSTNAME=entry.host.name, HID=entry.host.id, CID=entry.host.cluster.id)
+    drivers, action = fields(VM_MAD="kvm", TM_MAD=entry.datastore.driver), fields(ACTION=entry.action.value)
+    if abridged:
+        return element("HISTORY", place, fields(DS_ID=entry.datastore.id), drivers, action)
     return element(
         "HISTORY",
-        fields(OID=record.id, SEQ=sequence, HOSTNAME=stay.host.name, HID=stay.host.id, CID=stay.host.cluster.id),
-        fields(STIME=stay.start, ETIME=stay.end, VM_MAD="kvm", TM_MAD=stay.datastore.driver, DS_ID=stay.datastore.id),
-        fields(ACTION=0),
+        place,
+        fields(STIME=entry.start, ETIME=entry.end),
+        drivers,
+        fields(DS_ID=entry.datastore.id, PLAN_ID=-2, ACTION_ID=-1, PSTIME=entry.prolog_start, PETIME=entry.prolog_end),
+        fields(RSTIME=entry.running_start, RETIME=entry.running_end),
+        fields(ESTIME=entry.epilog_start, EETIME=entry.epilog_end),
+        action,
+        fields(UID=-1, GID=-1, REQUEST_ID=-1),  # Who asked is not kept.
     )
 
 
-def _vm(record: Vm, head: str, system: Mapping[str, Any], user: Mapping[str, Any], all_history: bool) -> str:
+def _whole_history(record: Vm) -> str:
+    return "".join(_history(record, *entry, abridged=False) for entry in enumerate(record.history))
+
+
+def _last_history(record: Vm, abridged: bool) -> str:
+    return _history(record, len(record.history) - 1, record.history[-1], abridged) if record.history else ""
+
+
+def _vm(record: Vm, head: str, system: Mapping[str, Any], user: Mapping[str, Any], history: str) -> str:
     state, lcm_state = VM_STATES[record.state]
-    stays = list(enumerate(record.history))[0 if all_history else -1 :]
     return element(
         "VM",
         head,
         fields(LAST_POLL=0, STATE=state, LCM_STATE=lcm_state, PREV_STATE=state, PREV_LCM_STATE=lcm_state),
         fields(RESCHED=int(record.resched), STIME=record.created, ETIME=record.ended),
-        fields(DEPLOY_ID=f"one-{record.id}" if record.has_run else "", MONITORING=""),
+        fields(DEPLOY_ID=record.deploy_id, MONITORING=""),
         template(system),
         template(user, "USER_TEMPLATE"),
-        element("HISTORY_RECORDS", *(_history(record, *entry) for entry in stays)),
+        element("HISTORY_RECORDS", history),
     )
 
 
 def vm_decrypted(cloud: Cloud, record: Vm) -> str:
-    return _vm(record, _owned(cloud, record), record.template, record.user_template, True)
+    return _vm(record, _owned(cloud, record), record.template, record.user_template, _whole_history(record))
 
 
 @cached
 def vm(cloud: Cloud, record: Vm) -> str:
-    return _vm(record, _owned(cloud, record), _concealed(record.template), _concealed(record.user_template), True)
+    system, user = _concealed(record.template), _concealed(record.user_template)
+    return _vm(record, _owned(cloud, record), system, user, _whole_history(record))
 
 
 @cached
 def vm_in_pool(cloud: Cloud, record: Vm) -> str:
     """Whole, except that a pool has only the last history record."""
-    return _vm(record, _owned(cloud, record), _concealed(record.template), _concealed(record.user_template), False)
+    system, user = _concealed(record.template), _concealed(record.user_template)
+    return _vm(record, _owned(cloud, record), system, user, _last_history(record, abridged=False))
 
 
 @cached
@@ -282,4 +300,5 @@ def vm_abridged(cloud: Cloud, record: Vm) -> str:
     for name, keys in _ABRIDGED.items():
         system[name] = [{key: whole[key] for key in keys if key in whole} for whole in record.template.vectors(name)]
     user = {key: record.user_template[key] for key in _ABRIDGED_USER if key in record.user_template}
-    return _vm(record, _identity(cloud, record), system, user, False)
+    lock = element("LOCK", fields(LOCKED=record.lock.level)) if record.lock else ""
+    return _vm(record, _identity(cloud, record) + lock, system, user, _last_history(record, abridged=True))

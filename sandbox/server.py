@@ -20,6 +20,11 @@ from .faults import Call, Fault
 
 DRIP_INTERVAL = 0.05
 _PARSE_ERROR = -503
+_NOT_LEADING = {
+    Fault.NO_LEADER: "no leader found",
+    Fault.ELECTION: "oned cluster in election mode",
+    Fault.REPLICATING: "oned cluster is replicating log",
+}
 _PAGES = {
     Fault.HTTP_502: (502, "Bad Gateway"),
     Fault.HTTP_503: (503, "Service Unavailable"),
@@ -118,8 +123,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._deliver(reply, fault)
 
     def _reply(self, session: str, call: Call, fault: Fault | None) -> bytes:
-        if fault is Fault.NO_LEADER:
-            return _encode([False, f"[one.{call.method}] Cannot process request, no leader found", INTERNAL, -1, -1])
+        if fault in _NOT_LEADING:
+            message = f"[one.{call.method}] Cannot process request, {_NOT_LEADING[fault]}"
+            return _encode([False, message, INTERNAL, -1, -1])
         if fault not in (None, Fault.LOST_REPLY, Fault.TRUNCATED, Fault.DRIP):
             return b""
         try:
@@ -130,7 +136,7 @@ class _Handler(BaseHTTPRequestHandler):
             return _encode([False, refusal.message, refusal.code, refusal.object_id, -1])
 
     def _deliver(self, reply: bytes, fault: Fault | None) -> None:
-        if fault in (None, Fault.NO_LEADER):
+        if fault is None or fault in _NOT_LEADING:
             self._send(200, reply)
             return
         if fault in _PAGES:

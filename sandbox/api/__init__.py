@@ -1,6 +1,17 @@
 """The XML-RPC methods. Importing a module registers those that it defines."""
 
-from . import accounts, images, infrastructure, owned, reads, routers, vms
+from . import accounts, images, infrastructure, owned, reads, routers, vm_states, vms
 from .registry import dispatch, writes
 
-__all__ = ["accounts", "dispatch", "images", "infrastructure", "owned", "reads", "routers", "vms", "writes"]
+__all__ = [
+    "accounts",
+    "dispatch",
+    "images",
+    "infrastructure",
+    "owned",
+    "reads",
+    "routers",
+    "vm_states",
+    "vms",
+    "writes",
+]

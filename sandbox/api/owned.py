@@ -12,7 +12,7 @@ from ..template import Template, is_yes
 from .registry import write
 
 UNCHANGED = -1
-LOCK_ALL = 4
+_LOCK_LEVELS = {1: Right.USE, 2: Right.MANAGE, 3: Right.ADMIN, 4: Right.USE}
 
 
 def updated(old: Template, given: Template, merge: int) -> Template:
@@ -57,11 +57,13 @@ def _serve_common(kind: str, pool_of: Callable[[Cloud], Pool[R]], unique_names: 
     @write(f"{kind}.lock")
     def lock(cloud: Cloud, user: Account, object_id: int, level: int, test: bool = False) -> int:
         record = fetch(cloud, user, pool_of(cloud), object_id, Right.MANAGE, past_lock=True)
-        if not Right.USE <= level <= LOCK_ALL:
+        if level not in _LOCK_LEVELS:
             raise Refused("Wrong lock level specified", ACTION)
         if test and record.lock:
             raise Refused(str(record.lock.time), ACTION)
-        record.lock = Lock(1 if level == LOCK_ALL else level, user.id, now())
+        if record.lock and record.lock.owner != user.id and not user.is_admin:
+            raise Refused("Error trying to lock the resource.", ACTION)
+        record.lock = Lock(_LOCK_LEVELS[level].value, user.id, now())
         return object_id
 
     @write(f"{kind}.unlock")

@@ -6,10 +6,11 @@ from operator import attrgetter
 from .. import render
 from ..cloud import Cloud
 from ..errors import BAD_REQUEST, Refused
-from ..model import VM_STATES, Account, Vm
+from ..model import Account, Vm
 from ..pool import Pool, R
 from ..render import View
 from ..rights import Right, fetch, may_use
+from ..states import VM_STATES
 from ..template import integers
 from .registry import read
 

@@ -1,6 +1,6 @@
 """Virtual routers: their floating addresses and their VMs."""
 
-from .. import creation, leases, lifecycle, quotas, template
+from .. import actions, creation, leases, lifecycle, quotas, recovery, template
 from ..cloud import Cloud
 from ..errors import ACTION, Refused
 from ..model import Account, Router, Vm
@@ -66,7 +66,10 @@ def instantiate(
 def delete(cloud: Cloud, user: Account, router_id: int) -> int:
     router = fetch(cloud, user, cloud.routers, router_id, Right.MANAGE)
     for vm in [cloud.vms[vm_id] for vm_id in sorted(router.vms)]:
-        lifecycle.enter(cloud, vm, *(["SHUTDOWN", "EPILOG", "DONE"] if vm.stay else ["DONE"]))
+        if vm.state in actions.NEXT_STATES["terminate-hard"]:
+            actions.perform(cloud, vm, "terminate-hard")
+        else:
+            recovery.delete(cloud, vm)
     leases.give_back_all(cloud, router.template.vectors("NIC"), "VROUTER_IP", ("VROUTER", router_id))
     quotas.charge(cloud, router, {})
     cloud.routers.remove(router)

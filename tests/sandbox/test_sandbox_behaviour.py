@@ -2,48 +2,11 @@
 
 import base64
 import threading
-import xml.etree.ElementTree as ET
 
 import pytest
 
-from sandbox import GuestResult, Refused, Sandbox
-
-MANUAL = 3600  # A step so long that only settle() moves the clock.
-
-
-def host(host_id, **more):
-    return {"id": host_id, "name": f"kvm{host_id}", "cluster": 100, "cpu": 4, "memory": 8192, **more}
-
-
-def datastore(datastore_id, kind, **more):
-    return {"id": datastore_id, "name": f"store{datastore_id}", "type": kind, "clusters": [100], **more}
-
-
-def sandbox(step=MANUAL, **changes):
-    cloud = {
-        "clusters": [{"id": 100, "name": "lab"}],
-        "hosts": [host(0), host(1)],
-        "datastores": [datastore(100, "system"), datastore(101, "image")],
-        "networks": [{"id": 0, "name": "lan", "first_ip": "10.0.0.1", "size": 8, "clusters": [100]}],
-        "images": [{"id": 0, "name": "linux", "datastore": 101, "path": "/linux.qcow2", "size": 1000}],
-    }
-    return Sandbox(cloud | changes, step=step)
-
-
-def submit(box, extra="", cpu=1, user="oneadmin", hold=False):
-    text = f"CPU={cpu} MEMORY=1024 DISK=[IMAGE_ID=0] NIC=[NETWORK_ID=0] {extra}"
-    vm_id = box.call("vm.allocate", text, hold, user=user)
-    return box.vms()[vm_id]
-
-
-def run(box, extra="", **options):
-    vm = submit(box, extra, **options)
-    box.settle()
-    return vm
-
-
-def read(box, method, *args, user="oneadmin"):
-    return ET.fromstring(box.call(method, *args, user=user))
+from sandbox import GuestResult, Refused
+from tests.support.small_cloud import datastore, host, read, run, sandbox, submit
 
 
 def ids(box, method, *args, user="oneadmin"):
@@ -299,3 +262,51 @@ def test_an_older_release_lacks_newer_calls(version, method):
 def test_a_token_needs_onegate():
     with sandbox(onegate=False) as box, pytest.raises(Refused, match="OneGate"):
         submit(box, "CONTEXT=[TOKEN=YES]")
+
+
+def test_an_image_has_its_owners_user_and_group():
+    image = {"id": 0, "name": "linux", "datastore": 101, "path": "/linux.qcow2", "owner": "tenant"}
+    with sandbox(images=[image]) as box:
+        shown = read(box, "imagepool.info", -2, -1, -1).find("IMAGE")
+        assert [shown.findtext(tag) for tag in ("UID", "UNAME", "GID", "GNAME")] == ["2", "tenant", "1", "users"]
+
+
+def test_a_vm_is_renamed_and_its_user_template_merged_or_replaced():
+    with sandbox() as box:
+        vm = run(box, "TAG=ours")
+        box.call("vm.rename", vm.id, "other")
+        box.call("vm.update", vm.id, "NOTE=a", 1)
+        assert (read(box, "vm.info", vm.id).findtext("NAME"), vm.user_template) == (
+            "other",
+            {"TAG": "ours", "NOTE": "a"},
+        )
+        box.call("vm.update", vm.id, "NOTE=b", 0)
+        assert [node.tag for node in read(box, "vm.info", vm.id).find("USER_TEMPLATE")] == ["NOTE"]
+
+
+@pytest.mark.parametrize(("level", "shown"), [(1, "1"), (2, "2"), (4, "1")])
+def test_a_lock_stops_the_owner_and_the_administrator(level, shown):
+    with sandbox() as box:
+        vm = run(box, user="tenant")
+        box.call("vm.lock", vm.id, level, False)
+        assert read(box, "vm.info", vm.id, user="tenant").findtext("LOCK/LOCKED") == shown
+        assert read(box, "vmpool.info", -2, -1, -1, -1).findtext("VM/LOCK/LOCKED") == shown
+        for user, reason in {"tenant": "Not authorized to perform MANAGE VM", "oneadmin": "VM is locked"}.items():
+            with pytest.raises(Refused, match=reason):
+                box.call("vm.action", "terminate", vm.id, user=user)
+        with pytest.raises(Refused, match="owned by another user"):
+            box.call("vm.unlock", vm.id, user="tenant")
+        with pytest.raises(Refused, match="Error trying to lock"):
+            box.call("vm.lock", vm.id, 3, False, user="tenant")
+        box.call("vm.unlock", vm.id)
+        box.call("vm.action", "terminate", vm.id, user="tenant")
+
+
+def test_a_lock_of_level_admin_stops_only_what_needs_that_right():
+    with sandbox() as box:
+        vm = run(box)
+        box.call("vm.lock", vm.id, 3, False)
+        assert read(box, "vm.info", vm.id).findtext("LOCK/LOCKED") == "4"
+        with pytest.raises(Refused, match="VM is locked"):
+            box.call("vm.recover", vm.id, 3)
+        box.call("vm.action", "poweroff", vm.id)

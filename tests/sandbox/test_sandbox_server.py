@@ -72,6 +72,8 @@ def test_a_cut_connection(fault, error, created):
         (Fault.HTTP_503, 503, b"<html>"),
         (Fault.HTML_PAGE, 200, b"<html>"),
         (Fault.NO_LEADER, 200, b"no leader found"),
+        (Fault.ELECTION, 200, b"Cannot process request, oned cluster in election mode"),
+        (Fault.REPLICATING, 200, b"Cannot process request, oned cluster is replicating log"),
     ],
 )
 def test_an_answer_in_place_of_the_call(fault, status, text):

@@ -1,0 +1,103 @@
+"""A VM's states, and where each passing state leads once the driver has answered."""
+
+from typing import NamedTuple
+
+OUTER_STATES = {
+    "PENDING": 1,
+    "HOLD": 2,
+    "STOPPED": 4,
+    "SUSPENDED": 5,
+    "DONE": 6,
+    "POWEROFF": 8,
+    "UNDEPLOYED": 9,
+    "CLONING": 10,
+    "CLONING_FAILURE": 11,
+}
+ACTIVE_STATES = {
+    "PROLOG": 1,
+    "BOOT": 2,
+    "RUNNING": 3,
+    "MIGRATE": 4,
+    "SAVE_STOP": 5,
+    "SAVE_SUSPEND": 6,
+    "SAVE_MIGRATE": 7,
+    "PROLOG_MIGRATE": 8,
+    "PROLOG_RESUME": 9,
+    "EPILOG_STOP": 10,
+    "EPILOG": 11,
+    "SHUTDOWN": 12,
+    "UNKNOWN": 16,
+    "HOTPLUG": 17,
+    "SHUTDOWN_POWEROFF": 18,
+    "BOOT_UNKNOWN": 19,
+    "BOOT_POWEROFF": 20,
+    "BOOT_SUSPENDED": 21,
+    "BOOT_STOPPED": 22,
+    "SHUTDOWN_UNDEPLOY": 29,
+    "EPILOG_UNDEPLOY": 30,
+    "PROLOG_UNDEPLOY": 31,
+    "BOOT_UNDEPLOY": 32,
+    "BOOT_MIGRATE": 35,
+    "BOOT_FAILURE": 36,
+    "BOOT_MIGRATE_FAILURE": 37,
+    "PROLOG_MIGRATE_FAILURE": 38,
+    "PROLOG_FAILURE": 39,
+    "EPILOG_FAILURE": 40,
+    "EPILOG_STOP_FAILURE": 41,
+    "EPILOG_UNDEPLOY_FAILURE": 42,
+    "PROLOG_MIGRATE_POWEROFF": 43,
+    "PROLOG_MIGRATE_POWEROFF_FAILURE": 44,
+    "PROLOG_MIGRATE_SUSPEND": 45,
+    "PROLOG_MIGRATE_SUSPEND_FAILURE": 46,
+    "BOOT_UNDEPLOY_FAILURE": 47,
+    "BOOT_STOPPED_FAILURE": 48,
+    "PROLOG_RESUME_FAILURE": 49,
+    "PROLOG_UNDEPLOY_FAILURE": 50,
+    "PROLOG_MIGRATE_UNKNOWN": 60,
+    "PROLOG_MIGRATE_UNKNOWN_FAILURE": 61,
+}
+# A VM's state name to its STATE and LCM_STATE.
+VM_STATES = {
+    **{name: (code, 0) for name, code in OUTER_STATES.items()},
+    **{name: (3, code) for name, code in ACTIVE_STATES.items()},
+}
+
+
+class Outcomes(NamedTuple):
+    success: str
+    failure: str
+
+
+PASSING = {
+    "PROLOG": Outcomes("BOOT", "PROLOG_FAILURE"),
+    "PROLOG_RESUME": Outcomes("BOOT_STOPPED", "PROLOG_RESUME_FAILURE"),
+    "PROLOG_UNDEPLOY": Outcomes("BOOT_UNDEPLOY", "PROLOG_UNDEPLOY_FAILURE"),
+    "PROLOG_MIGRATE": Outcomes("BOOT_MIGRATE", "PROLOG_MIGRATE_FAILURE"),
+    "PROLOG_MIGRATE_POWEROFF": Outcomes("POWEROFF", "PROLOG_MIGRATE_POWEROFF_FAILURE"),
+    "PROLOG_MIGRATE_SUSPEND": Outcomes("SUSPENDED", "PROLOG_MIGRATE_SUSPEND_FAILURE"),
+    "PROLOG_MIGRATE_UNKNOWN": Outcomes("BOOT", "PROLOG_MIGRATE_UNKNOWN_FAILURE"),
+    "BOOT": Outcomes("RUNNING", "BOOT_FAILURE"),
+    "BOOT_MIGRATE": Outcomes("RUNNING", "BOOT_MIGRATE_FAILURE"),
+    "BOOT_STOPPED": Outcomes("RUNNING", "BOOT_STOPPED_FAILURE"),
+    "BOOT_UNDEPLOY": Outcomes("RUNNING", "BOOT_UNDEPLOY_FAILURE"),
+    "BOOT_POWEROFF": Outcomes("RUNNING", "POWEROFF"),
+    "BOOT_SUSPENDED": Outcomes("RUNNING", "SUSPENDED"),
+    "BOOT_UNKNOWN": Outcomes("RUNNING", "UNKNOWN"),
+    "MIGRATE": Outcomes("RUNNING", "RUNNING"),
+    "HOTPLUG": Outcomes("RUNNING", "RUNNING"),
+    "SAVE_MIGRATE": Outcomes("PROLOG_MIGRATE", "RUNNING"),
+    "SAVE_STOP": Outcomes("EPILOG_STOP", "RUNNING"),
+    "SAVE_SUSPEND": Outcomes("SUSPENDED", "RUNNING"),
+    "SHUTDOWN": Outcomes("EPILOG", "RUNNING"),
+    "SHUTDOWN_POWEROFF": Outcomes("POWEROFF", "RUNNING"),
+    "SHUTDOWN_UNDEPLOY": Outcomes("EPILOG_UNDEPLOY", "RUNNING"),
+    "EPILOG": Outcomes("DONE", "EPILOG_FAILURE"),
+    "EPILOG_STOP": Outcomes("STOPPED", "EPILOG_STOP_FAILURE"),
+    "EPILOG_UNDEPLOY": Outcomes("UNDEPLOYED", "EPILOG_UNDEPLOY_FAILURE"),
+}
+# Each state that a VM stops in after a failure, to the passing state that failed.
+FAILED = {outcomes.failure: state for state, outcomes in PASSING.items() if outcomes.failure.endswith("_FAILURE")}
+
+ON_TWO_HOSTS = ("MIGRATE", "SAVE_MIGRATE")
+ON_NO_HOST = ("PENDING", "STOPPED", "UNDEPLOYED", "DONE")
+SWITCHED_OFF = ("POWEROFF", "SUSPENDED", "STOPPED", "UNDEPLOYED")
