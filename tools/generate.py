@@ -133,8 +133,8 @@ def _reference_page() -> Iterator[str]:
         if name not in scalars:
             keys = schema.get("items", schema)["properties"]
             own = {key: item for key, item in keys.items() if NODE.get(key) is not item}
-            also = " It also takes the [keys of every group](#keys-of-every-group)" * ("cpu" in keys)
-            also += " and [of nodes](#keys-of-nodes)" * ("pci" in keys) + "." * ("cpu" in keys)
+            of_nodes = " and [of nodes](#keys-of-nodes)" if "pci" in keys else ""
+            also = f" It also takes the [keys of every group](#keys-of-every-group){of_nodes}." if "cpu" in keys else ""
             yield from section(f"`{variable_of(name)}`", own, shared, {"description": schema["description"] + also})
     yield from section("Keys of every group", MACHINE, shared)
     yield from section("Keys of nodes", {key: item for key, item in NODE.items() if key not in MACHINE}, shared)

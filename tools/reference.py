@@ -34,7 +34,7 @@ def _rows(prefix: str, keys: Mapping[str, Schema], shared: Mapping[str, Schema])
         yield f"`{prefix}{key}`", _kind(schema), schema["description"] + default
         inner = schema.get("items", schema)
         nested = {name: item for name, item in inner.get("properties", {}).items() if name not in _WAYS}
-        yield from _rows(f"{prefix}{key}{'[]' * ('items' in schema)}.", nested, shared)
+        yield from _rows(f"{prefix}{key}{'[]' if 'items' in schema else ''}.", nested, shared)
 
 
 def _kind(schema: Schema) -> str:

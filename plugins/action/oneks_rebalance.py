@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..module_utils.operations.upkeep import REBALANCE
+from ..module_utils.operations.maintenance import REBALANCE
 from ..plugin_utils.action import OperationAction
 
 

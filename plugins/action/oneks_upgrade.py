@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..module_utils.operations.upkeep import UPGRADE
+from ..module_utils.operations.maintenance import UPGRADE
 from ..plugin_utils.action import OperationAction
 
 

@@ -39,7 +39,7 @@ class WrongState(Refused):
     """The object's state, or a host's capacity, does not allow the call."""
 
 
-class Setback(OneksError):
+class Retry(OneksError):
     """The cloud did not do as planned, and a new plan may get round that."""
 
     def __init__(self, message: str, host_ids: Iterable[int] = ()) -> None:

@@ -32,6 +32,7 @@ class Finding:
     message: str
     hint: str
     fixes: tuple[Fix, ...] = ()
+    meant: Path | None = None  # The key that a misspelt one is nearest to.
 
     def as_result(self) -> dict[str, Any]:
         result: dict[str, Any] = {

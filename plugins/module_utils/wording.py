@@ -38,10 +38,15 @@ def shortened(text: str) -> str:
     return text if len(text) <= LONGEST_QUOTE else text[: LONGEST_QUOTE - 3] + "..."
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_spelling = {choice.lower(): choice for choice in choices}
     close = get_close_matches(shortened(word).lower(), by_spelling, n=1)
-    return f"Did you mean {by_spelling[close[0]]}?" if close else ""
+    return by_spelling[close[0]] if close else None
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    guess = nearest(word, choices)
+    return f"Did you mean {guess}?" if guess else ""
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:

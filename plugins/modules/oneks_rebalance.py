@@ -85,7 +85,7 @@ report:
   elements: str
 """
 
-from ..module_utils.operations.upkeep import REBALANCE
+from ..module_utils.operations.maintenance import REBALANCE
 
 
 def main() -> None:

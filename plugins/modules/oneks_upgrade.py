@@ -54,7 +54,7 @@ report:
   elements: str
 """
 
-from ..module_utils.operations.upkeep import UPGRADE
+from ..module_utils.operations.maintenance import UPGRADE
 
 
 def main() -> None:

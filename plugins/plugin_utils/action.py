@@ -19,8 +19,8 @@ from ansible.utils.display import Display
 from ..module_utils.cloud.client import HAS_PYONE
 from ..module_utils.lifecycle.run import Run
 from ..module_utils.operations.operation import Operation, variable_of
-from ..module_utils.spec.faults import HAS_JSONSCHEMA
 from ..module_utils.spec.schema import SCHEMA
+from ..module_utils.spec.schema_errors import HAS_JSONSCHEMA
 
 _GUEST_SCRIPTS = Path(__file__).parents[2] / "guest"
 _MOST_LETTERS_SLIPPED = 2

@@ -6,9 +6,9 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from plugins.module_utils.cloud.hosts import Cluster, Host
-from plugins.module_utils.placement.language.rank import parse_rank
-from plugins.module_utils.placement.language.requirement import parse_requirement
-from plugins.module_utils.placement.language.tokens import ExpressionError
+from plugins.module_utils.placement.expressions.rank import parse_rank
+from plugins.module_utils.placement.expressions.requirement import parse_requirement
+from plugins.module_utils.placement.expressions.tokens import ExpressionError
 from sandbox import Sandbox
 from tests.support.operator import Operator, as_options
 from tests.support.shared import CASES, SHARED, load, needs_shared, replay_module

@@ -9,7 +9,7 @@ from plugins.module_utils.operations.audit import AUDIT
 from plugins.module_utils.operations.discover import DISCOVER
 from plugins.module_utils.operations.groups import KUBERNETES, VM
 from plugins.module_utils.operations.info import INFO
-from plugins.module_utils.operations.upkeep import REBALANCE, UPGRADE
+from plugins.module_utils.operations.maintenance import REBALANCE, UPGRADE
 from plugins.module_utils.operations.validate import VALIDATE
 
 ROOT = Path(__file__).parents[2]

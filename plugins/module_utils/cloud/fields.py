@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 from dataclasses import dataclass
 from typing import Any
 
-from .tags import Tag
+from .tags import Key, Tag
 
 
 def number(element: ET.Element, path: str, default: int = 0) -> int:
@@ -39,7 +39,7 @@ class Owned(Named):
     owner_name: str
     tag: Tag | None
 
-    def marked(self, key: str) -> str:
+    def marked(self, key: Key) -> str:
         """A detail of its tag, or the empty text."""
         return self.tag.details.get(key, "") if self.tag else ""
 

@@ -5,12 +5,48 @@ from __future__ import annotations
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from .template import Attributes, vector
 
 ATTRIBUTE = "ONEKS_ANSIBLE"
 FORMAT = 1
 DOCUMENT_TYPE = 7420
+
+
+class Key(StrEnum):
+    """The details that a tag can hold, beside its format, deployment, group and owner."""
+
+    # Of a VM.
+    INDEX = "INDEX"
+    CLUSTER_ID = "CLUSTER_ID"  # The record has it too.
+    SETTINGS = "SETTINGS"
+    REPLACES = "REPLACES"
+    JOINED = "JOINED"
+    KUBERNETES = "KUBERNETES"  # The record has it too.
+    RKE2 = "RKE2"
+    LABELS = "LABELS"
+    LEAVING = "LEAVING"
+    PROVED = "PROVED"
+    # Of a template, and of an imported image.
+    CONTENT = "CONTENT"
+    SOURCE = "SOURCE"
+    # Of the record.
+    KIND = "KIND"  # The lock has it too.
+    PROVISIONER = "PROVISIONER"
+    PROTECTED = "PROTECTED"
+    BUILT = "BUILT"
+    ADDRESSES = "ADDRESSES"
+    FOUNDER = "FOUNDER"
+    CNI = "CNI"
+    TOKEN = "TOKEN"
+    REPLACING = "REPLACING"
+    # Of the lock.
+    RUN = "RUN"
+    BEAT = "BEAT"
+
+
+Details = Mapping[Key, object]  # None removes a detail.
 
 
 @dataclass(frozen=True)
@@ -30,13 +66,13 @@ class Tag:
         deployment, group = values.pop("DEPLOYMENT", ""), values.pop("GROUP", "")
         return cls(deployment, group, int(owner) if owner.isdecimal() else None, values, number)
 
-    def number(self, key: str) -> int | None:
+    def number(self, key: Key) -> int | None:
         value = self.details.get(key, "")
         return int(value) if value.isdecimal() else None
 
-    def changed(self, **details: object) -> Tag:
+    def changed(self, details: Details) -> Tag:
         """A copy with these details set, or removed where they are None."""
-        merged = {**self.details, **details}
+        merged = {**self.details, **{key.value: value for key, value in details.items()}}
         return replace(self, details={key: str(value) for key, value in merged.items() if value is not None})
 
     def attributes(self) -> Attributes:

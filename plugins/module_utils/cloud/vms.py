@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .fields import Owned, number, owned_fields, text
+from .tags import Key
 from .template import vector
 
 _ACTIVE = 3
@@ -106,7 +107,7 @@ class Vm(Owned):
 
     @property
     def index(self) -> int | None:
-        return self.tag.number("INDEX") if self.tag else None
+        return self.tag.number(Key.INDEX) if self.tag else None
 
     @property
     def addresses(self) -> list[str]:

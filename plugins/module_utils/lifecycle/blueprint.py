@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from ..cloud.networks import Network
+from ..cloud.tags import Details, Key
 from ..cloud.template import Attributes, encoded
-from ..placement.drift import settings_digest
-from ..placement.rules import grouping_for, rules_for
+from ..placement.existing.drift import settings_digest
+from ..placement.model.scheduler_rules import grouping_for, rules_for
+from ..placement.resolve.context import Context
+from ..placement.resolve.targets import Target, TargetDisk
 from ..placement.solver.problem import Spot
-from ..placement.survey import Survey
-from ..placement.targets import Target, TargetDisk
 from ..spec.model import ROUTER, SEED, Group
 
 
-def target_at(survey: Survey, group: Group, spot: Spot | None) -> Target:
-    return survey.target(group, survey.site_at(group, spot))
+def target_at(context: Context, group: Group, spot: Spot | None) -> Target:
+    return context.target(group, context.site_at(group, spot))
 
 
-def blueprint(survey: Survey, group: Group, spot: Spot | None, **details: object) -> Attributes:
+def blueprint(context: Context, group: Group, spot: Spot | None, details: Details) -> Attributes:
     """`details` go into the tag."""
-    target = target_at(survey, group, spot)
-    tag = survey.estate.tag(group.name, CLUSTER_ID=target.site.cluster.id, SETTINGS=settings_digest(group), **details)
+    target = target_at(context, group, spot)
+    tag = context.owned.tag(
+        group.name, {Key.CLUSTER_ID: target.site.cluster.id, Key.SETTINGS: settings_digest(group), **details}
+    )
     return {
         "CPU": f"{group.cpu / 100:g}",
         "VCPU": group.vcpu,
@@ -37,13 +40,13 @@ def blueprint(survey: Survey, group: Group, spot: Spot | None, **details: object
         ],
         "DISK": [_disk(disk) for disk in target.disks],
         # A router's VMs take their NICs from the router.
-        "NIC": [] if group.role == ROUTER else [_node_nic(survey, target, network) for network in target.networks],
+        "NIC": [] if group.role == ROUTER else [_node_nic(context, target, network) for network in target.networks],
         "NIC_DEFAULT": {"MODEL": "virtio"},
         "GRAPHICS": {"TYPE": "vnc", "LISTEN": "0.0.0.0"},
         "FEATURES": {"GUEST_AGENT": True},
-        "CONTEXT": _context(survey, group),
-        "VMGROUP": _membership(survey, group),
-        **{key: value or None for key, value in rules_for(survey, group, spot).attributes().items()},
+        "CONTEXT": _context(context, group),
+        "VMGROUP": _membership(context, group),
+        **{key: value or None for key, value in rules_for(context, group, spot).attributes().items()},
         **tag.attributes(),
     }
 
@@ -52,25 +55,25 @@ def nic(target: Target, network: Network) -> Attributes:
     return {"NETWORK_ID": network.id, "SECURITY_GROUPS": ",".join(map(str, target.security_group_ids)) or None}
 
 
-def _node_nic(survey: Survey, target: Target, network: Network) -> Attributes:
-    has_router = target.group.is_node and survey.deployment.group(ROUTER).count > 0
-    router = next(iter(survey.estate.routers), None) if has_router else None
+def _node_nic(context: Context, target: Target, network: Network) -> Attributes:
+    has_router = target.group.is_node and context.deployment.group(ROUTER).count > 0
+    router = next(iter(context.owned.routers), None) if has_router else None
     gateway = router.addresses[-1] if router and router.network_ids[-1:] == (network.id,) else None
-    servers = " ".join(survey.deployment.kubernetes.dns_servers) or None
+    servers = " ".join(context.deployment.kubernetes.dns_servers) or None
     return {
         **nic(target, network),
-        "IP": _own_address(survey, target, network),
+        "IP": _own_address(context, target, network),
         "GATEWAY": gateway,
         "DNS": gateway or servers,
     }
 
 
-def _own_address(survey: Survey, target: Target, network: Network) -> str | None:
+def _own_address(context: Context, target: Target, network: Network) -> str | None:
     """A seed that comes before the router must not be given the address that the router is to have."""
-    reserved = survey.deployment.public_address
-    if target.group.role != SEED or survey.estate.routers or not (reserved and network.holds(reserved)):
+    reserved = context.deployment.public_address
+    if target.group.role != SEED or context.owned.routers or not (reserved and network.holds(reserved)):
         return None
-    taken = {reserved, *survey.snapshot.leases(network.id)}
+    taken = {reserved, *context.snapshot.leases(network.id)}
     return next((address for address in network.addresses() if address not in taken), None)
 
 
@@ -80,15 +83,15 @@ def _disk(disk: TargetDisk) -> Attributes:
     return {"IMAGE_ID": disk.source.image.id, "SIZE": disk.size if disk.size > disk.source.size else None}
 
 
-def _context(survey: Survey, group: Group) -> Attributes:
+def _context(context: Context, group: Group) -> Attributes:
     encoding = "base64" if group.user_data else None
     return {
         "NETWORK": True,
         "SET_HOSTNAME": "$NAME",
         "GROW_FS": "/",
         # OpenNebula cannot parse a line break after a variable.
-        "SSH_PUBLIC_KEY": "\n".join([*survey.deployment.kubernetes.ssh_keys, "$USER[SSH_PUBLIC_KEY]"]),
-        "TOKEN": True if survey.snapshot.settings.onegate_endpoint else None,
+        "SSH_PUBLIC_KEY": "\n".join([*context.deployment.kubernetes.ssh_keys, "$USER[SSH_PUBLIC_KEY]"]),
+        "TOKEN": True if context.snapshot.settings.onegate_endpoint else None,
         "START_SCRIPT_BASE64": encoded(group.start_script) or None,
         "USER_DATA": encoded(group.user_data) or None,
         "USER_DATA_ENCODING": encoding,  # As OpenNebula's context packages spell it,
@@ -97,8 +100,8 @@ def _context(survey: Survey, group: Group) -> Attributes:
     }
 
 
-def _membership(survey: Survey, group: Group) -> Attributes | None:
-    grouping = grouping_for(survey.deployment)
+def _membership(context: Context, group: Group) -> Attributes | None:
+    grouping = grouping_for(context.deployment)
     role = grouping.role_of.get(group.name)
-    vm_group = grouping.served_by(survey.estate.vm_groups) if role else None
+    vm_group = grouping.served_by(context.owned.vm_groups) if role else None
     return {"VMGROUP_ID": vm_group.id, "ROLE": role} if vm_group else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..cloud.tags import Key
 from ..cloud.template import Attributes
-from ..placement.survey import Survey
+from ..placement.resolve.context import Context
 from ..placement.verdict import PlannedVm
 from ..spec.model import ROUTER, SEED
 from .blueprint import blueprint, target_at
@@ -15,40 +16,44 @@ from .provisioner import Provisioner
 from .router import create_router_vm
 
 
-def build(provisioner: Provisioner, survey: Survey, members: Sequence[PlannedVm]) -> None:
+def build(provisioner: Provisioner, context: Context, members: Sequence[PlannedVm]) -> None:
     """`members` may include VMs that an earlier run left on hold, or on their way up."""
     batch = {
-        planned.existing.id if planned.existing else create(provisioner, survey, planned): planned
+        planned.existing.id if planned.existing else create(provisioner, context, planned): planned
         for planned in members
     }
     run = provisioner.run
-    later = dispatch(run, survey, {vm_id: planned for vm_id, planned in batch.items() if planned.needs_a_host})
-    await_running(run, survey, {vm_id: planned for vm_id, planned in batch.items() if vm_id not in later})
+    later = dispatch(run, context, {vm_id: planned for vm_id, planned in batch.items() if planned.needs_a_host})
+    await_running(run, context, {vm_id: planned for vm_id, planned in batch.items() if vm_id not in later})
 
 
 def create(
-    provisioner: Provisioner, survey: Survey, planned: PlannedVm, replaces: int | None = None, is_grouped: bool = True
+    provisioner: Provisioner, context: Context, planned: PlannedVm, replaces: int | None = None, is_grouped: bool = True
 ) -> int:
-    attributes = blueprint(survey, planned.group, planned.spot, INDEX=planned.index, REPLACES=replaces)
+    attributes = blueprint(context, planned.group, planned.spot, {Key.INDEX: planned.index, Key.REPLACES: replaces})
     if not is_grouped:
         del attributes["VMGROUP"]
     if planned.group.role == ROUTER:
-        vm_id = create_router_vm(provisioner.run, survey, planned.name, attributes)
+        vm_id = create_router_vm(provisioner.run, context, planned.name, attributes)
     elif planned.group.role == SEED:
-        vm_id = _create_seed(provisioner, survey, planned, attributes)
+        vm_id = _create_seed(provisioner, context, planned, attributes)
     else:
         vm_id = provisioner.run.client.write("vm.allocate", {"NAME": planned.name, **attributes}, True)
-    hand_over(survey.estate, "vm", vm_id)
+    hand_over(context.owned, "vm", vm_id)
     return vm_id
 
 
-def _create_seed(provisioner: Provisioner, survey: Survey, planned: PlannedVm, attributes: Attributes) -> int:
-    client, boot = provisioner.run.client, target_at(survey, planned.group, planned.spot).boot
+def _create_seed(provisioner: Provisioner, context: Context, planned: PlannedVm, attributes: Attributes) -> int:
+    client, boot = provisioner.run.client, target_at(context, planned.group, planned.spot).boot
     template = boot.template if boot else None
     # The appliance's template copies its inputs into the context, and a bare image has no template to do that.
-    inputs = provisioner.seed_inputs(survey)
-    context = {key: value for key, value in attributes["CONTEXT"].items() if value is not None}
-    attributes = {**attributes, **inputs, "CONTEXT": {**(template.context if template else {}), **context, **inputs}}
+    inputs = provisioner.seed_inputs(context)
+    guest_context = {key: value for key, value in attributes["CONTEXT"].items() if value is not None}
+    attributes = {
+        **attributes,
+        **inputs,
+        "CONTEXT": {**(template.context if template else {}), **guest_context, **inputs},
+    }
     if template is None:
         return int(client.write("vm.allocate", {"NAME": planned.name, **attributes}, True))
     return int(client.write("template.instantiate", template.id, planned.name, True, attributes, False))

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from ..cloud.tags import Key
 from ..cloud.vms import Vm
-from ..placement.budget import wanted_targets
-from ..placement.drift import drift
+from ..placement.existing.drift import drift
+from ..placement.model.budget import wanted_targets
 from ..placement.planner import make_verdict
 from ..placement.verdict import Intent, Invalid, Plan, PlannedVm
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER
@@ -18,11 +19,11 @@ from .changes import Change, Step
 from .dispatch import planned_spot
 from .imports import import_steps
 from .ownership import handover_steps
+from .policy import membership_steps, rule_steps, vm_group_steps
 from .provisioner import Provisioner
 from .record import record_steps
 from .router import balancer_steps, router_steps
-from .rules import membership_steps, rule_steps, vm_group_steps
-from .run import Agenda, Run
+from .run import Run, Work
 
 
 @dataclass(frozen=True)
@@ -32,22 +33,22 @@ class Scope:
 
 
 def converge(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
-    return _settle(provisioner.run, parsed, scope, lambda plan: _Difference(provisioner, plan, scope).steps())
+    return _reconcile(provisioner.run, parsed, scope, lambda plan: _Difference(provisioner, plan, scope).steps())
 
 
 def bring_up(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
-    return _settle(provisioner.run, parsed, scope, lambda plan: provisioner.steps(plan.survey, scope.groups))
+    return _reconcile(provisioner.run, parsed, scope, lambda plan: provisioner.steps(plan.context, scope.groups))
 
 
-def _settle(run: Run, parsed: Parsed, scope: Scope, steps: Callable[[Plan], Iterator[Step]]) -> Plan:
-    def look() -> Agenda[Plan]:
-        intent = Intent(scope.groups, scope.removes_vanished, run.shunned, seconds=run.options["solver_timeout"])
+def _reconcile(run: Run, parsed: Parsed, scope: Scope, steps: Callable[[Plan], Iterator[Step]]) -> Plan:
+    def look() -> Work[Plan]:
+        intent = Intent(scope.groups, scope.removes_vanished, run.excluded, seconds=run.options["solver_timeout"])
         verdict = make_verdict(parsed, run.look(), intent)
         if (plan := verdict.plan) is None:
             raise Invalid(verdict)
-        return Agenda(plan.survey.estate, list(steps(plan)), plan)
+        return Work(plan.context.owned, list(steps(plan)), plan)
 
-    return run.settle(look)
+    return run.reconcile(look)
 
 
 @dataclass(frozen=True)
@@ -57,33 +58,33 @@ class _Difference:
     scope: Scope
 
     def steps(self) -> Iterator[Step]:
-        survey, roster, run = self.plan.survey, self.plan.roster, self.provisioner.run
-        if not survey.estate.vms and not any(roster.wanted[name] for name in self.scope.groups):
+        context, members, run = self.plan.context, self.plan.members, self.provisioner.run
+        if not context.owned.vms and not any(members.wanted[name] for name in self.scope.groups):
             return
-        yield from record_steps(survey)
-        yield from handover_steps(survey.estate)
+        yield from record_steps(context)
+        yield from handover_steps(context.owned)
         yield from self._removals()
         # The first groups bring in every image, so that a failed download stops the run before any VM exists.
         is_first = bool(self.scope.groups & {ROUTER, SEED})
-        targets = wanted_targets(survey, roster)
+        targets = wanted_targets(context, members)
         if not self._is_ours(ROUTER):  # A template must be able to make a machine at any time.
             targets += [
                 t
-                for group in survey.deployment.groups
+                for group in context.deployment.groups
                 if group.count and group.role != SEED
-                for t in survey.targets(group)
+                for t in context.targets(group)
             ]
         yield from import_steps(run, [item for item in targets if is_first or item.group.name in self.scope.groups])
-        yield from vm_group_steps(survey)
-        yield from membership_steps(survey, roster)
+        yield from vm_group_steps(context)
+        yield from membership_steps(context, members)
         yield from self._router()
         for role in (ROUTER, SEED, CONTROL_PLANE, WORKER):
-            if members := [planned for planned in self._unfinished if planned.group.role == role]:
-                changes = [self._arrival(planned) for planned in members if planned.needs_a_host]
-                yield Step(changes, partial(build, self.provisioner, survey, members), outdates_plan=True)
-        yield from rule_steps(survey, roster, self.scope.groups)
+            if batch := [planned for planned in self._unfinished if planned.group.role == role]:
+                changes = [self._arrival(planned) for planned in batch if planned.needs_a_host]
+                yield Step(changes, partial(build, self.provisioner, context, batch), outdates_plan=True)
+        yield from rule_steps(context, members, self.scope.groups)
         if self.scope.groups & {ROUTER, CONTROL_PLANE} and self._is_ours(ROUTER):
-            yield from balancer_steps(run, survey, roster.kept[ROUTER])
+            yield from balancer_steps(run, context, members.kept[ROUTER])
 
     def _is_ours(self, name: str) -> bool:
         return self.provisioner.leaves_to_us(name)
@@ -99,46 +100,46 @@ class _Difference:
         ]
 
     def _arrival(self, planned: PlannedVm) -> Change:
-        spot, snapshot = planned_spot(planned), self.plan.survey.snapshot
+        spot, snapshot = planned_spot(planned), self.plan.context.snapshot
         where = f"on host {snapshot.hosts[spot.host]}" if spot else "where OpenNebula's scheduler puts it"
         return Change("create", "vm", planned.name, where)
 
     def _removals(self) -> Iterator[Step]:
-        survey, roster = self.plan.survey, self.plan.roster
+        context, members = self.plan.context, self.plan.members
         # The plan counts on the seed's room, so the seed can stay only while nothing is placed.
-        keeps_seed = self.provisioner.needs_the_seed(survey) and not self._unfinished
+        keeps_seed = self.provisioner.needs_the_seed(context) and not self._unfinished
         leaving: dict[Vm, str] = {}
-        for vm in roster.discarded:
+        for vm in members.discarded:
             if vm.group != SEED:
                 leaving[vm] = f"it is in state {vm.state}"
             elif not (keeps_seed and vm.is_running):
                 leaving[vm] = "the seed is retired"
-        leaving |= {vm: "its group is smaller now" for vm in roster.surplus if vm.group in self.scope.groups}
+        leaving |= {vm: "its group is smaller now" for vm in members.surplus if vm.group in self.scope.groups}
         leaving |= dict.fromkeys(self._outdated(), "it was made for an earlier plan")
-        leaving |= dict.fromkeys(roster.strays if self.scope.removes_vanished else (), "its group has vanished")
+        leaving |= dict.fromkeys(members.orphans if self.scope.removes_vanished else (), "its group has vanished")
         if leaving := {vm: why for vm, why in leaving.items() if self._is_ours(vm.group)}:
             changes = [Change("remove", "vm", vm.name, why) for vm, why in leaving.items()]
-            yield Step(changes, partial(self.provisioner.remove, survey, list(leaving)), outdates_plan=True)
+            yield Step(changes, partial(self.provisioner.remove, context, list(leaving)), outdates_plan=True)
 
     def _outdated(self) -> Iterator[Vm]:
         """VMs still on hold that were made of the wrong things. They hold no data, so they are made again."""
         for planned in self._unfinished:
             vm = planned.existing
             if vm and vm.is_waiting and planned.spot:
-                is_elsewhere = vm.marked("CLUSTER_ID") != str(planned.spot.cluster)
-                if is_elsewhere or drift(self.plan.survey, planned.group, vm):
+                is_elsewhere = vm.marked(Key.CLUSTER_ID) != str(planned.spot.cluster)
+                if is_elsewhere or drift(self.plan.context, planned.group, vm):
                     yield vm
 
     def _router(self) -> Iterator[Step]:
-        survey = self.plan.survey
+        context = self.plan.context
         if not self._is_ours(ROUTER):
             return
-        is_enabled = survey.deployment.group(ROUTER).count > 0
+        is_enabled = context.deployment.group(ROUTER).count > 0
         # A node learns its gateway when it is created, even if the router's VM comes later.
         is_awaited = self.provisioner.nodes_need_the_router and any(item.group.is_node for item in self._unfinished)
         if is_enabled and (ROUTER in self.scope.groups or is_awaited):
-            yield from router_steps(survey)
+            yield from router_steps(context)
         if ROUTER in self.scope.groups:
-            client, routers = survey.snapshot.client, survey.estate.routers
+            client, routers = context.snapshot.client, context.owned.routers
             for router in (item for item in routers[1:] if not item.vm_ids) if is_enabled else routers:
                 yield Step([Change("remove", "vrouter", router.name)], partial(client.delete, "vrouter", router.id))

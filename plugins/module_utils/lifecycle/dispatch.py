@@ -7,10 +7,10 @@ from typing import NoReturn
 
 from ..cloud.snapshot import read_vms
 from ..cloud.vms import Vm
-from ..errors import OneksError, Setback, WrongState
-from ..placement.rules import rules_for
+from ..errors import OneksError, Retry, WrongState
+from ..placement.model.scheduler_rules import rules_for
+from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
-from ..placement.survey import Survey
 from ..placement.verdict import PlannedVm
 from .messages import no_place_for, reason_of, remark_on, stranded
 from .removal import remove_vms
@@ -21,36 +21,36 @@ Batch = Mapping[int, PlannedVm]  # By the VM's id.
 _ANY_DATASTORE = -1
 
 
-def dispatch(run: Run, survey: Survey, batch: Batch) -> set[int]:
+def dispatch(run: Run, context: Context, batch: Batch) -> set[int]:
     """Returns the VMs that it has left for the next look."""
     spots = {vm_id: spot for vm_id, planned in batch.items() if (spot := planned_spot(planned))}
     # vm.deploy takes a disabled host, and two calls at once can both pass its check of capacity.
-    deployed = spots if survey.snapshot.caller.is_admin else {}
+    deployed = spots if context.snapshot.caller.is_admin else {}
     _check_hosts(run, batch, deployed, were_sent=False)
     # OpenNebula hands out the first device that matches, so the choosiest VM goes first.
     for vm_id in sorted(deployed, key=lambda vm_id: sum(kind.codes.count("") for kind in batch[vm_id].group.pci[:1])):
         _deploy(run, vm_id, batch[vm_id], deployed[vm_id])
     _check_hosts(run, batch, deployed, were_sent=True)
-    later = _followers(survey, {vm_id: batch[vm_id] for vm_id in spots.keys() - deployed.keys()})
+    later = _followers(context, {vm_id: batch[vm_id] for vm_id in spots.keys() - deployed.keys()})
     left = {vm_id: planned for vm_id, planned in batch.items() if vm_id not in deployed and vm_id not in later}
     for vm_id, planned in left.items():
-        _pin(run, survey, vm_id, planned, spots.get(vm_id))
+        _pin(run, context, vm_id, planned, spots.get(vm_id))
     for vm_id, planned in left.items():
         if planned.existing is None or planned.existing.state == "HOLD":
             run.client.write("vm.action", "release", vm_id)
     return later
 
 
-def await_running(run: Run, survey: Survey, batch: Batch) -> None:
+def await_running(run: Run, context: Context, batch: Batch) -> None:
     def outstanding() -> list[str]:
         vms = read_vms(run.client, batch).values()
         if failed := [vm for vm in vms if vm.has_failed]:
             reason = reason_of(failed[0], "ERROR") or "OpenNebula gives no reason"
             message = f"{failed[0]} is in state {failed[0].state} on host {failed[0].host_name}: {reason}."
-            raise Setback(message, (vm.host_id for vm in failed if vm.host_id is not None))
+            raise Retry(message, (vm.host_id for vm in failed if vm.host_id is not None))
         if gone := next((vm for vm in vms if vm.is_ending), None):
-            raise Setback(f"{gone} was terminated while it started.")
-        if unplaced := list(stranded(survey.deployment, vms)):
+            raise Retry(f"{gone} was terminated while it started.")
+        if unplaced := list(stranded(context.deployment, vms)):
             _refuse(unplaced, batch)
         return [_doing(vm) for vm in vms if not vm.is_running]
 
@@ -73,14 +73,14 @@ def _doing(vm: Vm) -> str:
 def _refuse(unplaced: Sequence[Vm], batch: Batch) -> NoReturn:
     message = no_place_for(unplaced[0])
     pinned = [spot.host for vm in unplaced if (spot := planned_spot(batch[vm.id]))]
-    raise Setback(message, pinned) if pinned else OneksError(message)
+    raise Retry(message, pinned) if pinned else OneksError(message)
 
 
-def _followers(survey: Survey, pinned: Batch) -> set[int]:
+def _followers(context: Context, pinned: Batch) -> set[int]:
     """The scheduler would size the first VM of a set by them all, on one datastore, so that VM goes ahead alone."""
     later: set[int] = set()
-    for names in survey.deployment.together_sets():
-        if not any(vm.is_running or vm.is_starting for name in names for vm in survey.estate.vms_of(name)):
+    for names in context.deployment.together_sets():
+        if not any(vm.is_running or vm.is_starting for name in names for vm in context.owned.vms_of(name)):
             members = sorted(vm_id for vm_id, planned in pinned.items() if planned.group.name in names)
             later.update(members[1:])
     return later
@@ -94,14 +94,14 @@ def _deploy(run: Run, vm_id: int, planned: PlannedVm, spot: Spot) -> None:
     except WrongState as error:
         # The next plan sees a host that has filled up. One that refuses twice has a cause that plans cannot see.
         message = f"Host {spot.host} did not take {planned.name}: {str(error).rstrip('.')}."
-        has_refused = any(earlier.startswith(f"Host {spot.host} did not take") for earlier in run.setbacks)
-        raise Setback(message, [spot.host] * has_refused) from None
+        has_refused = any(earlier.startswith(f"Host {spot.host} did not take") for earlier in run.retries)
+        raise Retry(message, [spot.host] * has_refused) from None
 
 
-def _pin(run: Run, survey: Survey, vm_id: int, planned: PlannedVm, spot: Spot | None) -> None:
+def _pin(run: Run, context: Context, vm_id: int, planned: PlannedVm, spot: Spot | None) -> None:
     """The pin is relaxed once the VM runs, when its rules are next made to match."""
-    rules = rules_for(survey, planned.group, planned.spot).attributes()
-    terms = [f"ID = {spot.host}"] if spot else [f"ID != {host_id}" for host_id in sorted(run.shunned)]
+    rules = rules_for(context, planned.group, planned.spot).attributes()
+    terms = [f"ID = {spot.host}"] if spot else [f"ID != {host_id}" for host_id in sorted(run.excluded)]
     if terms or planned.existing:
         rules["SCHED_REQUIREMENTS"] = " & ".join([rules["SCHED_REQUIREMENTS"], *terms])
         if spot and spot.datastore is not None:
@@ -125,4 +125,4 @@ def _check_hosts(run: Run, batch: Batch, spots: Mapping[int, Spot], were_sent: b
                 free[host.id][1] += batch[vm_id].group.memory
     if misplaced:
         remove_vms(run, misplaced if were_sent else [])
-        raise Setback(message)
+        raise Retry(message)

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..cloud.storage import Image
-from ..cloud.tags import Tag
+from ..cloud.tags import Key, Tag
 from ..cloud.template import render
 from ..errors import OneksError
-from ..placement.budget import imports_of
-from ..placement.images import Import
-from ..placement.targets import Target
+from ..placement.model.budget import imports_of
+from ..placement.resolve.images import Import
+from ..placement.resolve.targets import Target
 from .changes import Change, Step
 from .run import Run
 
@@ -42,7 +42,7 @@ def _start(run: Run, item: Import) -> int:
     if item.failed:
         run.client.delete("image", item.failed.id)
     source = {"FROM_APP": item.app.id} if item.app else {"PATH": item.url, "TYPE": "OS", "DEV_PREFIX": "vd"}
-    text = render({"NAME": item.name, **source, **Tag("", "", None).changed(SOURCE=item.source).attributes()})
+    text = render({"NAME": item.name, **source, **Tag("", "", None).changed({Key.SOURCE: item.source}).attributes()})
     if item.app:
         # An app brings its image's attributes, already in template syntax.
         text += "\n" + base64.b64decode(item.app.image_template).decode(errors="replace")

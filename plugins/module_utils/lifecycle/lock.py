@@ -15,9 +15,9 @@ from contextlib import suppress
 from ..cloud.client import Client
 from ..cloud.fields import Owned
 from ..cloud.snapshot import Snapshot
-from ..cloud.tags import DOCUMENT_TYPE
+from ..cloud.tags import DOCUMENT_TYPE, Key
 from ..errors import NoSuchObject, OneksError, Stalled, UncertainWrite
-from ..placement.estate import LOCK, Estate
+from ..membership.owned import LOCK, OwnedObjects
 from ..waiter import Waiter
 from .ownership import hand_over
 
@@ -26,8 +26,8 @@ _BEATS_IN_A_LEASE = 5
 
 
 class Lock:
-    def __init__(self, estate: Estate) -> None:
-        self._estate, self._client = estate, estate.snapshot.client
+    def __init__(self, owned: OwnedObjects) -> None:
+        self._owned, self._client = owned, owned.snapshot.client
         self._run = secrets.token_hex(8)
         self._ticket_id: int | None = None
         self._beats = 0
@@ -42,7 +42,7 @@ class Lock:
             waiter.until(self._contend, max(seconds, 1.5 * LEASE_SECONDS))
         except Stalled:
             raise OneksError(
-                f"Another run is changing deployment {self._estate.name}, and has not finished. "
+                f"Another run is changing deployment {self._owned.name}, and has not finished. "
                 "Run again when it has, or raise oneks_lock_timeout."
             ) from None
 
@@ -52,7 +52,7 @@ class Lock:
             try:
                 self._beat(Client(self._client.connection))
             except NoSuchObject:
-                message = f"This run stood still for too long, and another has taken over {self._estate.name}."
+                message = f"This run stood still for too long, and another has taken over {self._owned.name}."
                 raise OneksError(message) from None
 
     def release(self) -> None:
@@ -71,15 +71,15 @@ class Lock:
                 if mine and others[0].id < mine.id:
                     self._ticket_id = None
                     self._client.delete("document", mine.id)
-                return [f"another run holds deployment {self._estate.name}, or died holding it"]
-            if mine and mine.uid == self._estate.owner.id:
+                return [f"another run holds deployment {self._owned.name}, or died holding it"]
+            if mine and mine.uid == self._owned.owner.id:
                 self._ticket_id = mine.id
                 return []
             self._take_a_ticket(mine)
 
     def _take_a_ticket(self, unfinished: Owned | None) -> None:
         self._last_beat = time.monotonic()
-        attributes = {"NAME": f"oneks-{self._estate.name}-lock", **self._tag()}
+        attributes = {"NAME": f"oneks-{self._owned.name}-lock", **self._tag()}
         try:
             ticket_id = (
                 unfinished.id if unfinished else self._client.write("document.allocate", attributes, DOCUMENT_TYPE)
@@ -89,19 +89,19 @@ class Lock:
             if self._beats > _BEATS_IN_A_LEASE:
                 raise
             return
-        hand_over(self._estate, "document", ticket_id)
+        hand_over(self._owned, "document", ticket_id)
         self._ticket_id = ticket_id
 
     def _tickets(self) -> list[Owned]:
         snapshot = Snapshot(self._client)
-        snapshot.caller = self._estate.snapshot.caller
-        return Estate(self._estate.name, self._estate.owner, snapshot).documents(LOCK)
+        snapshot.caller = self._owned.snapshot.caller
+        return OwnedObjects(self._owned.name, self._owned.owner, snapshot).documents(LOCK)
 
     def _is_mine(self, ticket: Owned) -> bool:
-        return ticket.marked("RUN") == self._run
+        return ticket.marked(Key.RUN) == self._run
 
     def _is_alive(self, ticket: Owned) -> bool:
-        beat = ticket.marked("BEAT")
+        beat = ticket.marked(Key.BEAT)
         if ticket.id not in self._observed or self._observed[ticket.id][0] != beat:
             self._observed[ticket.id] = beat, time.monotonic()
         if time.monotonic() - self._observed[ticket.id][1] < LEASE_SECONDS:
@@ -110,7 +110,7 @@ class Lock:
         return False
 
     def _tag(self) -> dict[str, object]:
-        return self._estate.tag(KIND=LOCK, RUN=self._run, BEAT=self._beats).attributes()
+        return self._owned.tag(details={Key.KIND: LOCK, Key.RUN: self._run, Key.BEAT: self._beats}).attributes()
 
     def _beat(self, client: Client) -> None:
         if (ticket_id := self._ticket_id) is not None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..cloud.template import Attributes
 from ..cloud.vms import Vm
-from ..placement.survey import Survey
+from ..placement.resolve.context import Context
 from .changes import Step
 from .removal import remove_vms
 from .run import Run
@@ -23,27 +23,27 @@ class Provisioner:
         """Whether the lifecycle creates and removes this group's VMs."""
         return True
 
-    def needs_the_seed(self, survey: Survey) -> bool:
+    def needs_the_seed(self, context: Context) -> bool:
         return False
 
-    def seed_inputs(self, survey: Survey) -> Attributes:
+    def seed_inputs(self, context: Context) -> Attributes:
         return {}
 
-    def kubeconfig_path(self, survey: Survey) -> str | None:
+    def kubeconfig_path(self, context: Context) -> str | None:
         return None
 
-    def steps(self, survey: Survey, groups: Collection[str] | None) -> Iterator[Step]:
+    def steps(self, context: Context, groups: Collection[str] | None) -> Iterator[Step]:
         """What turns these groups' VMs into Ready nodes. With None, only what keeps the existing Nodes true."""
         return iter(())
 
-    def healthy(self, survey: Survey, vms: Sequence[Vm]) -> list[Vm]:
+    def healthy(self, context: Context, vms: Sequence[Vm]) -> list[Vm]:
         return [vm for vm in vms if vm.is_running]
 
-    def enlist(self, survey: Survey, vm: Vm, version: str | None) -> None:
+    def enlist(self, context: Context, vm: Vm, version: str | None) -> None:
         """Makes a replacement a Ready node, of the given version or else of the cluster's."""
 
-    def back_up(self, survey: Survey) -> None:
+    def back_up(self, context: Context) -> None:
         """Saves the cluster's state before an upgrade."""
 
-    def remove(self, survey: Survey, vms: Sequence[Vm]) -> None:
+    def remove(self, context: Context, vms: Sequence[Vm]) -> None:
         remove_vms(self.run, [vm.id for vm in vms])

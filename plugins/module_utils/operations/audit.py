@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import time
 
+from ..cloud.tags import Key
 from ..findings import Findings
 from ..kubernetes.nodes import read_nodes
 from ..lifecycle.run import Run
-from ..placement.audit import check_as_it_runs, what_if
-from ..placement.formulation import formulate
-from ..placement.planner import survey_as_it_is
-from ..placement.roster import take_roster
-from ..placement.survey import Survey
+from ..placement.checks.registry import Occasion, run_checks
+from ..placement.existing.members import find_members
+from ..placement.explain.what_if import what_if
+from ..placement.model.formulation import formulate
+from ..placement.planner import current_context
+from ..placement.resolve.context import Context
 from ..provisioners.access import Access, servers_of
 from ..provisioners.joining import is_up
 from ..provisioners.labelling import has_stale_labels, node_of, node_vms
@@ -24,13 +26,13 @@ from .operation import READING, Operation
 
 
 def _audit(run: Run) -> Result:
-    survey, findings = survey_as_it_is(parse(run.options), run.look()), Findings()
-    roster, name = take_roster(survey), survey.estate.name
-    if survey.estate.vms:
-        check_as_it_runs(survey, roster, findings)
-        _check_nodes(run, survey, findings)
+    context, findings = current_context(parse(run.options), run.look()), Findings()
+    members, name = find_members(context), context.owned.name
+    if context.owned.vms:
+        run_checks(Occasion.AUDIT, context, members, findings)
+        _check_nodes(run, context, findings)
     else:
-        message = f"User {survey.estate.owner.name} has no deployment called {name}: all its VMs are missing."
+        message = f"User {context.owned.owner.name} has no deployment called {name}: all its VMs are missing."
         findings.error("hosts", ("name",), message, "Run oneks.cluster.site, or correct oneks_name.")
     losses = [
         {
@@ -40,32 +42,32 @@ def _audit(run: Run) -> Result:
             "quorum": i.keeps_quorum,
             "room": i.has_room,
         }
-        for i in what_if(survey, roster, time.monotonic() + run.options["solver_timeout"])
+        for i in what_if(context, members, time.monotonic() + run.options["solver_timeout"])
     ]
-    vms = [vm_result(vm, survey.snapshot) for vm in survey.estate.vms]
+    vms = [vm_result(vm, context.snapshot) for vm in context.owned.vms]
     result = {"compliant": not findings.errors, **findings_result(findings), "what_if": losses, "vms": vms}
     verdict = f"has {counted(len(findings.errors), 'problem')}" if findings.errors else "keeps its policy"
     lines = [f"Deployment {name} {verdict}.", *findings_lines(result), *loss_lines(losses)]
     if run.options["picture"]:
-        openings = formulate(survey, roster, [], every_group=True).openings
-        result["picture"] = Picture(lines[0], findings, survey, vms, openings).write(run.options["picture"])
+        candidate_hosts = formulate(context, members, [], every_group=True).candidate_hosts
+        result["picture"] = Picture(lines[0], findings, context, vms, candidate_hosts).write(run.options["picture"])
         lines.append(f"The picture is in {result['picture']}.")
     return {**result, "failed": bool(findings.errors), "msg": "\n".join(lines), "report": lines}
 
 
-def _check_nodes(run: Run, survey: Survey, findings: Findings) -> None:
-    if survey.deployment.provisioner == "none":
+def _check_nodes(run: Run, context: Context, findings: Findings) -> None:
+    if not context.deployment.provisioner.has_kubernetes:
         return
-    api = Access(run).api_without_writing(survey) if servers_of(survey.estate) else None
+    api = Access(run).api_without_writing(context) if servers_of(context.owned) else None
     nodes = read_nodes(api) if api else None
     if nodes is None:
         findings.skip("access", "No kubeconfig that works is at hand, so Nodes were judged by their VMs' tags.")
-    for vm in node_vms(survey):
-        path = survey.deployment.group(vm.group).path
-        if has_stale_labels(survey, vm, nodes):
+    for vm in node_vms(context):
+        path = context.deployment.group(vm.group).path
+        if has_stale_labels(context, vm, nodes):
             message = f"The topology labels of Node {vm.name} are stale: its VM is on host {vm.host_name}."
             findings.error("hosts", path, message, "Run oneks.cluster.site.")
-        if vm.is_running and not (vm.marked("LABELS") if nodes is None else is_up(survey, node_of(vm, nodes))):
+        if vm.is_running and not (vm.marked(Key.LABELS) if nodes is None else is_up(context, node_of(vm, nodes))):
             findings.error("hosts", path, f"{vm.name} is not a Ready node.", "Run oneks.cluster.site, or read its log.")
 
 

@@ -8,8 +8,8 @@ from ..cloud.networks import Network
 from ..cloud.snapshot import Snapshot
 from ..findings import Findings
 from ..lifecycle.run import Run
-from ..placement.images import ImageFinder
-from ..placement.sites import Site, find_site, reachable_cluster_ids
+from ..placement.resolve.images import ImageFinder
+from ..placement.resolve.sites import Site, find_site, reachable_cluster_ids
 from ..report.results import Result
 from ..spec.model import Location, Reference
 from ..wording import counted, cpus, listed, size

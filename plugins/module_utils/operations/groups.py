@@ -13,11 +13,11 @@ from ..lifecycle.converge import Scope, bring_up, converge
 from ..lifecycle.destroy import destroy
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
-from ..placement.planner import survey_as_it_is
-from ..placement.repair.moves import Request, find_repair
+from ..placement.planner import current_context
+from ..placement.rebalance.moves import Request, plan_moves
 from ..placement.verdict import Plan
 from ..provisioners.access import api_url
-from ..provisioners.choice import provisioner_for
+from ..provisioners.by_name import provisioner_for
 from ..report.results import Result, move_result, planned_result
 from ..report.text import move_lines, vm_table
 from ..spec.build import group_named, group_names
@@ -58,36 +58,37 @@ def _scope(parsed: Parsed, options: Mapping[str, Any]) -> Scope:
 
 
 def _outcome(provisioner: Provisioner, plan: Plan, scope: Scope) -> Result:
-    run, deployment = provisioner.run, plan.survey.deployment
+    run, deployment = provisioner.run, plan.context.deployment
     vms = [planned_result(planned, plan) for planned in plan.vms]
-    moves = _pending_moves(run, plan) if run.options["all_workers"] or scope.groups >= plan.roster.kept.keys() else []
-    endpoint = api_url(plan.survey.estate, deployment.kubernetes.endpoint)
+    moves = _pending_moves(run, plan) if run.options["all_workers"] or scope.groups >= plan.members.kept.keys() else []
+    endpoint = api_url(plan.context.owned, deployment.kubernetes.endpoint)
     report = vm_table(vm for vm in vms if vm["group"] != SEED or SEED in scope.groups)
     if moves:
         report += [f"oneks.cluster.rebalance would make {counted(len(moves), 'move')}:", *move_lines(moves)]
-    kubeconfig = provisioner.kubeconfig_path(plan.survey)
-    if endpoint and deployment.provisioner != "none":
+    kubeconfig = provisioner.kubeconfig_path(plan.context)
+    if endpoint and deployment.provisioner.has_kubernetes:
         report.append(f"Kubernetes is at {endpoint}{f', and its kubeconfig in {kubeconfig}' if kubeconfig else ''}.")
     return done(
         run,
         [*report, *provisioner.warnings],
         vms=[vm for vm in vms if vm["group"] in scope.groups],
         moves=moves,
-        provisioner=deployment.provisioner,
+        provisioner=deployment.provisioner.name,
+        has_kubernetes=deployment.provisioner.has_kubernetes,
         endpoint=endpoint,
         kubeconfig=kubeconfig,
     )
 
 
 def _pending_moves(run: Run, plan: Plan) -> list[Result]:
-    survey, roster = plan.survey, plan.roster
-    if survey.deployment.provisioner == "cluster_api" or any(roster.wanted.values()):
+    context, members = plan.context, plan.members
+    if not context.deployment.provisioner.makes_vms or any(members.wanted.values()):
         return []
-    healthy = [vm for vm in roster.kept[CONTROL_PLANE] if vm.is_running]
-    request = Request(healthy, may_replace=survey.deployment.provisioner == "direct")
+    healthy = [vm for vm in members.kept[CONTROL_PLANE] if vm.is_running]
+    request = Request(healthy, may_replace=context.deployment.provisioner.installs_rke2)
     deadline = time.monotonic() + min(run.options["solver_timeout"], _SECONDS_TO_FIND_MOVES)
     try:
-        return [move_result(move, survey.snapshot) for move in find_repair(survey, roster, request, deadline).moves]
+        return [move_result(move, context.snapshot) for move in plan_moves(context, members, request, deadline).moves]
     except OneksError:
         return []  # Only a report is lost, and validation has named what is broken.
 
@@ -101,19 +102,19 @@ def _remove(run: Run) -> Result:
         is_worker = run.options["all_workers"] and group not in (ROUTER, SEED, CONTROL_PLANE) and not group.isupper()
         return is_worker or group.replace("-", "_") in (word.lower().replace("-", "_") for word in words or ())
 
-    estate = destroy(run, identity, is_chosen, partial(_take_out, run))
+    owned = destroy(run, identity, is_chosen, partial(_take_out, run))
     removed = sum(change.kind == "vm" for change in run.changes)
-    what = f"{counted(removed, 'VM')} and {counted(len(run.changes) - removed, 'other object')} of {estate.name}"
+    what = f"{counted(removed, 'VM')} and {counted(len(run.changes) - removed, 'other object')} of {owned.name}"
     line = f"{'Would remove' if run.check_mode else 'Removed'} {what}."
     return done(
-        run, [line if run.changes else f"User {estate.owner.name} has nothing of {estate.name} to remove."], vms=[]
+        run, [line if run.changes else f"User {owned.owner.name} has nothing of {owned.name} to remove."], vms=[]
     )
 
 
 def _take_out(run: Run, vms: Sequence[Vm]) -> None:
     """Nodes of a cluster that lives on are drained, which needs the rest of the variables."""
     parsed = parse(run.options)
-    provisioner_for(parsed, run).remove(survey_as_it_is(parsed, run.look()), vms)
+    provisioner_for(parsed, run).remove(current_context(parsed, run.look()), vms)
 
 
 _GROUP_OPTIONS: dict[str, dict[str, Any]] = {

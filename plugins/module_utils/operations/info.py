@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..cloud.tags import Key
 from ..lifecycle.run import Run
-from ..placement.estate import Estate
+from ..membership.owned import OwnedObjects
 from ..provisioners.access import api_url
 from ..report.results import Result, vm_result
 from ..report.text import vm_table
@@ -12,18 +13,18 @@ from .operation import CONNECTION_OPTIONS, FROM_VARIABLES, Operation
 
 
 def _describe(run: Run) -> Result:
-    estate = Estate.find(parse_identity(run.options), run.look())
-    vms = [vm_result(vm, estate.snapshot) for vm in estate.vms]
+    owned = OwnedObjects.find(parse_identity(run.options), run.look())
+    vms = [vm_result(vm, owned.snapshot) for vm in owned.vms]
     hosts: dict[int, Result] = {}
     for vm in (vm for vm in vms if vm["host_id"] is not None):
         host = {"id": vm["host_id"], "name": vm["host"], "cluster_id": vm["cluster_id"], "vms": []}
         hosts.setdefault(vm["host_id"], host)["vms"].append(vm["name"])
     return {
-        "exists": bool(vms or estate.record),
-        "owner": estate.owner.name,
-        "provisioner": estate.recorded("PROVISIONER"),
-        "protected": estate.recorded("PROTECTED") == "YES",
-        "endpoint": api_url(estate),
+        "exists": bool(vms or owned.record),
+        "owner": owned.owner.name,
+        "provisioner": owned.recorded(Key.PROVISIONER),
+        "protected": owned.recorded(Key.PROTECTED) == "YES",
+        "endpoint": api_url(owned),
         "vms": vms,
         "hosts": [hosts[host_id] for host_id in sorted(hosts)],
         "report": vm_table(vms),

@@ -14,7 +14,7 @@ from ansible.module_utils.basic import missing_required_lib
 
 from ..errors import MissingLibrary, OneksError
 from ..lifecycle.run import Run
-from ..placement.estate import Estate
+from ..membership.owned import OwnedObjects
 from ..placement.verdict import Invalid
 from ..report.results import Result, changes_result, findings_result
 from ..report.text import findings_lines
@@ -81,8 +81,8 @@ def variable_of(option: str) -> str | None:
 
 
 def done(run: Run, report: list[str], **result: object) -> Result:
-    setbacks = [f"Planned again after this: {without_secrets(message)}" for message in run.setbacks]
-    return {**changes_result(run.changes), "report": [*report, *setbacks], **result}
+    retries = [f"Planned again after this: {without_secrets(message)}" for message in run.retries]
+    return {**changes_result(run.changes), "report": [*report, *retries], **result}
 
 
 def without_secrets(text: str) -> str:
@@ -108,20 +108,20 @@ def _check_timeouts(options: Mapping[str, Any]) -> None:
 
 
 def _failure(run: Run, error: OneksError) -> Result:
-    result: Result = {"failed": True, "changed": run.changed_estate is not None}
+    result: Result = {"failed": True, "changed": run.changed_objects is not None}
     lines = [str(error)]
     if isinstance(error, Invalid):
         result |= findings_result(error.verdict.findings)
-        lines = [*run.setbacks[-1:], *findings_lines({**result, "advice": [], "not_checked": []})]
-    if run.changed_estate:
-        lines += _what_exists(run, run.changed_estate)
+        lines = [*run.retries[-1:], *findings_lines({**result, "advice": [], "not_checked": []})]
+    if run.changed_objects:
+        lines += _what_exists(run, run.changed_objects)
     return {**result, "msg": without_secrets("\n".join(lines))}
 
 
-def _what_exists(run: Run, earlier: Estate) -> list[str]:
+def _what_exists(run: Run, earlier: OwnedObjects) -> list[str]:
     exists = "What was made stays."
     with suppress(OneksError):
-        vms = Estate(earlier.name, earlier.owner, run.look()).vms
+        vms = OwnedObjects(earlier.name, earlier.owner, run.look()).vms
         counts = Counter((vm.group, vm.state) for vm in vms)
         found = listed((f"{count} of {group} in state {state}" for (group, state), count in counts.items()), most=20)
         exists = f"The VMs of {earlier.name} are now {found}." if vms else f"{earlier.name} has no VM now."

@@ -25,10 +25,12 @@ def _validate(run: Run) -> Result:
     if [error.path for error in verdict.findings.errors] == [_CONNECTION]:
         lines = [verdict.findings.errors[0].message]  # Nothing was judged, so there is no verdict to give.
     if options["picture"]:
-        survey = verdict.survey
-        existing = [vm_result(vm, survey.snapshot) for vm in survey.estate.vms] if survey else []
+        context = verdict.context
+        existing = [vm_result(vm, context.snapshot) for vm in context.owned.vms] if context else []
         vms = result["plan"]["vms"] if verdict.plan else existing
-        result["picture"] = Picture(lines[0], verdict.findings, survey, vms, verdict.openings).write(options["picture"])
+        result["picture"] = Picture(lines[0], verdict.findings, context, vms, verdict.candidate_hosts).write(
+            options["picture"]
+        )
         lines.append(f"The picture is in {result['picture']}.")
     table = vm_table(result["plan"]["vms"]) if verdict.plan else []
     return {**result, "failed": not result["valid"], "msg": "\n".join(lines), "report": lines, "table": table}
@@ -37,7 +39,7 @@ def _validate(run: Run) -> Result:
 def _verdict(run: Run, parsed: Parsed) -> Verdict:
     options = run.options
     explain = options["explain"] or bool(options["picture"])
-    intent = Intent(remove_strays=options["remove_vanished"], explain=explain, seconds=options["solver_timeout"])
+    intent = Intent(remove_orphans=options["remove_vanished"], explain=explain, seconds=options["solver_timeout"])
     verdict = Verdict(input_findings(parsed))
     if parsed.deployment is None:
         return verdict
@@ -57,7 +59,9 @@ def _verdict(run: Run, parsed: Parsed) -> Verdict:
 
 def _kubeconfig_obstacle(deployment: Deployment) -> str | None:
     path = deployment.kubernetes.kubeconfig
-    return KubeconfigFile.at(path, deployment.name).obstacle() if path and deployment.provisioner != "none" else None
+    return (
+        KubeconfigFile.at(path, deployment.name).obstacle() if path and deployment.provisioner.has_kubernetes else None
+    )
 
 
 VALIDATE = Operation(

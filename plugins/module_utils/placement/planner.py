@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from ..cloud.snapshot import Snapshot
 from ..findings import Finding, Findings, Fix, Path
+from ..membership.owned import OwnedObjects, OwnershipError
 from ..spec.model import Deployment, Group
 from ..spec.parse import Parsed, with_changes
-from .checks.expressions import check_expressions
-from .choice import choose, settled_location
-from .estate import Estate, OwnershipError
-from .hints import Hinter
-from .judge import Judge, survey_of
-from .survey import Survey, candidate_locations
-from .verdict import Contender, Intent, Invalid, Verdict
+from .checks.syntax import check_expressions
+from .cluster_choice import choose, chosen_location
+from .explain.hints import HintFinder
+from .resolve.context import Context, candidate_locations
+from .validator import Validator, context_of
+from .verdict import ClusterOption, Intent, Invalid, Verdict
 
 _SECONDS_FOR_HINTS = 5
 
@@ -32,10 +32,12 @@ def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
     findings = input_findings(parsed)
     if parsed.deployment is None or not (parsed.is_sound("name") and parsed.is_sound("owner")):
         return Verdict(findings)
-    deployment = _judgeable(parsed, parsed.deployment, findings)
+    deployment = _checkable(parsed, parsed.deployment, findings)
     try:
-        judge = Judge(Estate.find(deployment.identity, snapshot), intent, time.monotonic() + intent.seconds)
-        verdict = _verdict(deployment, judge, offers_fixes=not findings.errors)
+        validator = Validator(
+            OwnedObjects.find(deployment.identity, snapshot), intent, time.monotonic() + intent.seconds
+        )
+        verdict = _verdict(deployment, validator, offers_fixes=not findings.errors)
     except OwnershipError as error:
         findings.errors.append(error.finding)
         return Verdict(findings)
@@ -48,21 +50,21 @@ def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
     return verdict
 
 
-def survey_as_it_is(parsed: Parsed, snapshot: Snapshot) -> Survey:
+def current_context(parsed: Parsed, snapshot: Snapshot) -> Context:
     """For work on a deployment that exists, which goes on even where its missing VMs would not fit."""
     findings = input_findings(parsed)
     if (deployment := parsed.deployment) is None or findings.errors:
         raise Invalid(Verdict(findings))
-    estate = Estate.find(deployment.identity, snapshot)
-    location = settled_location(deployment, estate) or next(iter(candidate_locations(deployment, snapshot)), None)
-    survey = location and survey_of(deployment, estate, location, findings)
-    for group in deployment.groups if survey else ():
-        findings.absorb(survey.site_findings(group) if survey and group.count else Findings())
+    owned = OwnedObjects.find(deployment.identity, snapshot)
+    location = chosen_location(deployment, owned) or next(iter(candidate_locations(deployment, snapshot)), None)
+    context = location and context_of(deployment, owned, location, findings)
+    for group in deployment.groups if context else ():
+        findings.absorb(context.site_findings(group) if context and group.count else Findings())
     if not location:
         findings.error("cluster", ("deployment", "cluster"), "There is no cluster to use.", "Give a cluster's id.")
-    if not survey or findings.errors:
+    if not context or findings.errors:
         raise Invalid(Verdict(findings))
-    return survey
+    return context
 
 
 def _rests_on_a_default(error: Finding, parsed: Parsed) -> bool:
@@ -77,28 +79,28 @@ def _rests_on_a_default(error: Finding, parsed: Parsed) -> bool:
     return not all(parsed.is_sound(*path) for path in paths)
 
 
-def _verdict(deployment: Deployment, judge: Judge, offers_fixes: bool) -> Verdict:
-    if (location := settled_location(deployment, judge.estate)) is None:
-        return choose(deployment, judge)
-    verdict = judge.verdict(deployment, location)
+def _verdict(deployment: Deployment, validator: Validator, offers_fixes: bool) -> Verdict:
+    if (location := chosen_location(deployment, validator.owned)) is None:
+        return choose(deployment, validator)
+    verdict = validator.verdict(deployment, location)
     known = Findings(errors=list(verdict.findings.errors))
-    judge = replace(judge, deadline=min(judge.deadline, time.monotonic() + _SECONDS_FOR_HINTS))
+    validator = replace(validator, deadline=min(validator.deadline, time.monotonic() + _SECONDS_FOR_HINTS))
 
     def works(fix: Fix) -> bool:
         changed = with_changes(deployment, {fix.path: fix.value})
         is_same_home = fix.path != ("deployment", "cluster")
         changed = replace(changed, candidates=(location,)) if is_same_home else changed
-        return time.monotonic() < judge.deadline and judge.fits(changed, known if is_same_home else Findings())
+        return time.monotonic() < validator.deadline and validator.fits(changed, known if is_same_home else Findings())
 
     for shortfall in verdict.shortfalls:
-        hinter = Hinter(verdict.survey, works) if verdict.survey and offers_fixes else None
-        verdict.findings.errors.append(hinter.hinted(shortfall) if hinter else shortfall.finding)
-    if deployment.chooses_cluster and verdict.survey:
-        verdict.contenders = [Contender(verdict.survey.home.cluster, True, "An earlier run chose it.")]
+        hint_finder = HintFinder(verdict.context, works) if verdict.context and offers_fixes else None
+        verdict.findings.errors.append(hint_finder.hinted(shortfall) if hint_finder else shortfall.finding)
+    if deployment.chooses_cluster and verdict.context:
+        verdict.cluster_options = [ClusterOption(verdict.context.home.cluster, True, "An earlier run chose it.")]
     return verdict
 
 
-def _judgeable(parsed: Parsed, deployment: Deployment, findings: Findings) -> Deployment:
+def _checkable(parsed: Parsed, deployment: Deployment, findings: Findings) -> Deployment:
     """Leaves out what the input's faults touch, so that the rest is judged and no error follows from another."""
     if not findings.errors:
         return deployment

@@ -10,11 +10,11 @@ from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..findings import Findings
 from ..spec.model import Group
-from .diagnosis import Shortfall
-from .openings import Openings
-from .roster import Roster
+from .existing.members import Members
+from .explain.diagnosis import Shortfall
+from .filters.candidates import CandidateHosts
+from .resolve.context import Context
 from .solver.problem import Spot
-from .survey import Survey
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Intent:
     """What the caller is about to do, as far as that changes the plan."""
 
     building: Collection[str] | None = None
-    remove_strays: bool = False
-    shunned: Collection[int] = ()
+    remove_orphans: bool = False
+    excluded: Collection[int] = ()
     explain: bool = False
     seconds: float = 30
 
@@ -43,13 +43,13 @@ class PlannedVm:
 
 @dataclass(frozen=True)
 class Plan:
-    survey: Survey
-    roster: Roster
+    context: Context
+    members: Members
     vms: list[PlannedVm]
 
 
 @dataclass(frozen=True)
-class Contender:
+class ClusterOption:
     cluster: Cluster
     is_chosen: bool
     reason: str
@@ -58,12 +58,12 @@ class Contender:
 @dataclass
 class Verdict:
     findings: Findings
-    survey: Survey | None = None
+    context: Context | None = None
     plan: Plan | None = None  # Set only where there is no error.
     is_undecided: bool = False
-    openings: dict[str, Openings] = field(default_factory=dict)
+    candidate_hosts: dict[str, CandidateHosts] = field(default_factory=dict)
     shortfalls: list[Shortfall] = field(default_factory=list)
-    contenders: list[Contender] = field(default_factory=list)
+    cluster_options: list[ClusterOption] = field(default_factory=list)
 
 
 class Invalid(OneksError):

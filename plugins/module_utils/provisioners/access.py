@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..kubernetes.api import Api, ApiError
@@ -16,34 +17,34 @@ from ..kubernetes.rke2 import API_PORT, Secrets, log_tail, url_at
 from ..lifecycle.changes import Change, Step
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
-from ..placement.estate import Estate
-from ..placement.survey import Survey
+from ..membership.owned import OwnedObjects
+from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE
 
 _SECONDS_FOR_A_SHORT_COMMAND = 150
 
 
-def servers_of(estate: Estate) -> list[Vm]:
+def servers_of(owned: OwnedObjects) -> list[Vm]:
     """The control-plane VMs that are members of the cluster."""
-    is_managed = estate.recorded("PROVISIONER") == "cluster_api"
+    is_managed = owned.provisioner and not owned.provisioner.makes_vms
     living = (
-        vm for vm in estate.vms_of(CONTROL_PLANE) if vm.was_deployed and not (vm.is_ending or vm.marked("LEAVING"))
+        vm for vm in owned.vms_of(CONTROL_PLANE) if vm.was_deployed and not (vm.is_ending or vm.marked(Key.LEAVING))
     )
-    return [vm for vm in living if is_managed or vm.marked("JOINED")]
+    return [vm for vm in living if is_managed or vm.marked(Key.JOINED)]
 
 
-def api_address(estate: Estate, without: Vm | None = None) -> str | None:
+def api_address(owned: OwnedObjects, without: Vm | None = None) -> str | None:
     """The router's public address, or with no router a server's own."""
-    if estate.routers:
-        return estate.routers[0].addresses[0]
-    servers = (vm for vm in servers_of(estate) or estate.vms_of(CONTROL_PLANE) if not without or vm.id != without.id)
+    if owned.routers:
+        return owned.routers[0].addresses[0]
+    servers = (vm for vm in servers_of(owned) or owned.vms_of(CONTROL_PLANE) if not without or vm.id != without.id)
     return next((vm.addresses[0] for vm in sorted(servers, key=lambda vm: not vm.is_running) if vm.addresses), None)
 
 
-def api_url(estate: Estate, endpoint: str = "", without: Vm | None = None) -> str | None:
+def api_url(owned: OwnedObjects, endpoint: str = "", without: Vm | None = None) -> str | None:
     if endpoint:
         return f"https://{endpoint}" if ":" in endpoint else f"https://{endpoint}:{API_PORT}"
-    address = api_address(estate, without)
+    address = api_address(owned, without)
     return address and url_at(address, API_PORT)
 
 
@@ -57,26 +58,26 @@ class Access:
     def guests(self) -> Guests:
         return Guests(self._run.client, self._run.waiter, self._run.options.get("guest_scripts") or {})
 
-    def api(self, survey: Survey, without: Vm | None = None) -> Api:
-        self._kubeconfig = self._kubeconfig or self._from_the_file(survey) or self.secrets(survey).kubeconfig
-        url = api_url(survey.estate, survey.deployment.kubernetes.endpoint, without)
+    def api(self, context: Context, without: Vm | None = None) -> Api:
+        self._kubeconfig = self._kubeconfig or self._from_the_file(context) or self.secrets(context).kubeconfig
+        url = api_url(context.owned, context.deployment.kubernetes.endpoint, without)
         return Api(replace(self._kubeconfig, server=url or ""), self._run.options["api_timeout"])
 
-    def api_without_writing(self, survey: Survey) -> Api | None:
+    def api_without_writing(self, context: Context) -> Api | None:
         """Reading from a server is a write to OpenNebula, which check mode and an audit may not make."""
-        self._kubeconfig = self._kubeconfig or self._from_the_file(survey)
-        return self.api(survey) if self._kubeconfig else None
+        self._kubeconfig = self._kubeconfig or self._from_the_file(context)
+        return self.api(context) if self._kubeconfig else None
 
-    def api_if_allowed(self, survey: Survey) -> Api | None:
-        if not servers_of(survey.estate):
+    def api_if_allowed(self, context: Context) -> Api | None:
+        if not servers_of(context.owned):
             return None
-        return self.api_without_writing(survey) if self._run.check_mode else self.api(survey)
+        return self.api_without_writing(context) if self._run.check_mode else self.api(context)
 
-    def secrets(self, survey: Survey) -> Secrets:
+    def secrets(self, context: Context) -> Secrets:
         failure = OneksError("No control-plane node is running, so Kubernetes cannot be reached.")
-        for server in (vm for vm in servers_of(survey.estate) if vm.is_running):
+        for server in (vm for vm in servers_of(context.owned) if vm.is_running):
             try:
-                if self._secrets or self.read_secrets(survey, server, _SECONDS_FOR_A_SHORT_COMMAND):
+                if self._secrets or self.read_secrets(context, server, _SECONDS_FOR_A_SHORT_COMMAND):
                     break
                 failure = OneksError(f"{server.name} holds no kubeconfig of RKE2.")
             except OneksError as error:
@@ -85,18 +86,18 @@ class Access:
             raise failure
         return self._secrets
 
-    def read_secrets(self, survey: Survey, server: Vm, seconds: float) -> Secrets | None:
-        self._run.require_lock(survey.estate)
+    def read_secrets(self, context: Context, server: Vm, seconds: float) -> Secrets | None:
+        self._run.require_lock(context.owned)
         job = Job(server, "is being asked for the kubeconfig", "secrets", is_secret=True)
-        seconds = min(seconds, survey.deployment.kubernetes.ready_timeout)
+        seconds = min(seconds, context.deployment.kubernetes.ready_timeout)
         self._secrets = Secrets.parse(self.guests.run([job], seconds)[0].text)
         return self._secrets
 
-    def end_of_log(self, survey: Survey, vm: Vm, unit: str = "", file: str = "") -> str:
+    def end_of_log(self, context: Context, vm: Vm, unit: str = "", file: str = "") -> str:
         job = Job(vm, "is being asked for its log", "log", {"UNIT": unit, "FILE": file}, is_secret=True)
         try:
             output = self.guests.run(
-                [job], min(_SECONDS_FOR_A_SHORT_COMMAND, survey.deployment.kubernetes.ready_timeout)
+                [job], min(_SECONDS_FOR_A_SHORT_COMMAND, context.deployment.kubernetes.ready_timeout)
             )[0]
         except OneksError as error:
             return f"Its log cannot be read. {error}"
@@ -107,18 +108,20 @@ class Access:
         if exposed := [vm for vm in vms if holds_a_secret(vm) and vm.is_running]:
             yield Step([], partial(self.guests.wipe, exposed), outdates_plan=True)
 
-    def kubeconfig_steps(self, survey: Survey, api: Api | None) -> Iterator[Step]:
-        if (file := self.file(survey)) and not (api and file.holds(api.kubeconfig)):
-            yield Step([Change("write", "kubeconfig", str(file.path))], lambda: file.write(self.api(survey).kubeconfig))
+    def kubeconfig_steps(self, context: Context, api: Api | None) -> Iterator[Step]:
+        if (file := self.file(context)) and not (api and file.holds(api.kubeconfig)):
+            yield Step(
+                [Change("write", "kubeconfig", str(file.path))], lambda: file.write(self.api(context).kubeconfig)
+            )
 
-    def file(self, survey: Survey) -> KubeconfigFile | None:
-        path = survey.deployment.kubernetes.kubeconfig
-        return KubeconfigFile.at(path, survey.deployment.name) if path else None
+    def file(self, context: Context) -> KubeconfigFile | None:
+        path = context.deployment.kubernetes.kubeconfig
+        return KubeconfigFile.at(path, context.deployment.name) if path else None
 
-    def _from_the_file(self, survey: Survey) -> Kubeconfig | None:
-        file = self.file(survey)
+    def _from_the_file(self, context: Context) -> Kubeconfig | None:
+        file = self.file(context)
         if (kubeconfig := file and file.read()) and (
-            url := api_url(survey.estate, survey.deployment.kubernetes.endpoint)
+            url := api_url(context.owned, context.deployment.kubernetes.endpoint)
         ):
             with suppress(ApiError):
                 if Api(replace(kubeconfig, server=url), self._run.options["api_timeout"]).accepts_us():
@@ -133,6 +136,6 @@ class WithKubernetes(Provisioner):
         super().__init__(run)
         self.access = Access(run)
 
-    def kubeconfig_path(self, survey: Survey) -> str | None:
-        file = self.access.file(survey)
+    def kubeconfig_path(self, context: Context) -> str | None:
+        file = self.access.file(context)
         return str(file.path) if file else None

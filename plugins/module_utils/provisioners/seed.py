@@ -10,25 +10,25 @@ from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..kubernetes.guest import Guests, Job
 from ..kubernetes.rke2 import download_values, release
-from ..placement.survey import Survey
+from ..placement.resolve.context import Context
 from .access import api_url
 
 BEFORE_THE_NODES = ("onegate", "dns", "download", "private_network")
 _MOST_SECONDS = 120
 
 
-def probe(guests: Guests, survey: Survey, seed: Vm, checks: Collection[str]) -> None:
-    settings, version = survey.deployment.kubernetes, survey.deployment.kubernetes_version
+def probe(guests: Guests, context: Context, seed: Vm, checks: Collection[str]) -> None:
+    settings, version = context.deployment.kubernetes, context.deployment.kubernetes_version
     values = download_values(settings, version)
-    gateway = next((router.addresses[-1] for router in survey.estate.routers), "")
+    gateway = next((router.addresses[-1] for router in context.owned.routers), "")
     name = urlsplit(settings.proxy or values["INSTALLER_URL"]).hostname or ""
     targets = {
-        "ONEGATE_URL": survey.snapshot.settings.onegate_endpoint,
+        "ONEGATE_URL": context.snapshot.settings.onegate_endpoint,
         "DNS_NAME": "" if re.fullmatch(r"[0-9.]+|.*:.*", name) else name,
         # Asking the router, as the nodes will, proves more than the seed's own resolver would.
         "DNS_SERVER": gateway or next(iter(settings.dns_servers), ""),
         "GATEWAY": gateway,
-        "API_URL": (survey.estate.routers and api_url(survey.estate)) or "",
+        "API_URL": (context.owned.routers and api_url(context.owned)) or "",
     }
     # What each check reaches for, where there is such a thing, and how its failure reads.
     meanings = {

@@ -12,8 +12,8 @@ from pathlib import Path
 from ..cloud.hosts import Host
 from ..errors import OneksError
 from ..findings import Finding, Findings, variable_path
-from ..placement.openings import Openings
-from ..placement.survey import Survey
+from ..placement.filters.candidates import CandidateHosts
+from ..placement.resolve.context import Context
 from ..spec.model import SEED
 from ..wording import counted, cpus, listed, size
 from .results import Result
@@ -27,9 +27,9 @@ _MOST_VMS_NAMED = 8
 class Picture:
     headline: str
     findings: Findings
-    survey: Survey | None
+    context: Context | None
     vms: Sequence[Result]
-    openings: Mapping[str, Openings]
+    candidate_hosts: Mapping[str, CandidateHosts]
 
     def write(self, path: str) -> str:
         target = Path(os.path.abspath(os.path.expanduser(path)))
@@ -47,7 +47,7 @@ class Picture:
             *(_tag("li", escape(f"Not checked: {reason}"), "advice") for _check, reason in self.findings.not_checked),
         ]
         body = _tag("h1", escape(self.headline), "bad" if self.findings.errors else "good") + _tag("ul", "".join(notes))
-        body += _Map(self, self.survey).html() if self.survey else ""
+        body += _Map(self, self.context).html() if self.context else ""
         return (
             '<!doctype html><html lang="en"><head><meta charset="utf-8">'
             "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
@@ -57,9 +57,9 @@ class Picture:
 
 
 class _Map:
-    def __init__(self, picture: Picture, survey: Survey) -> None:
-        self._picture, self._survey = picture, survey
-        groups = [group for group in survey.deployment.groups if group.count]
+    def __init__(self, picture: Picture, context: Context) -> None:
+        self._picture, self._context = picture, context
+        groups = [group for group in context.deployment.groups if group.count]
         self._groups = {group.name: group for group in groups}
         self._colours = {
             name: colour(n) for n, name in enumerate({**self._groups, **{vm["group"]: 0 for vm in picture.vms}})
@@ -70,10 +70,10 @@ class _Map:
             self._held[vm["host_id"]].append(vm)
 
     def html(self) -> str:
-        snapshot, counts = self._survey.snapshot, Counter(vm["group"] for vm in self._picture.vms)
+        snapshot, counts = self._context.snapshot, Counter(vm["group"] for vm in self._picture.vms)
         legend = [self._chip(name, f"{name} ({counts[name]})" if counts else name) for name in self._colours]
         key = '<span class="key"><i class="before"></i>in use now <i class="after"></i>added by the plan</span>'
-        cluster_ids = {site.cluster.id for group in self._groups.values() for site in self._survey.sites(group)}
+        cluster_ids = {site.cluster.id for group in self._groups.values() for site in self._context.sites(group)}
         cluster_ids |= {vm["cluster_id"] for vm in self._picture.vms if vm["cluster_id"] is not None}
         sections = [self._cluster(cluster_id) for cluster_id in sorted(cluster_ids)]
         if unseen := [vm for host_id, vms in self._held.items() if host_id not in snapshot.hosts for vm in vms]:
@@ -83,10 +83,10 @@ class _Map:
         return _tag("p", "".join(legend) + key, "legend") + "".join(sections)
 
     def _cluster(self, cluster_id: int) -> str:
-        hosts = [host for host in self._survey.snapshot.hosts.values() if host.cluster_id == cluster_id]
+        hosts = [host for host in self._context.snapshot.hosts.values() if host.cluster_id == cluster_id]
         # In a large cluster, the hosts that hold none of the VMs are folded away.
         idle = [host for host in hosts if host.id not in self._held] if len(hosts) > _MOST_HOSTS_UNFOLDED else []
-        title = f"Cluster {self._survey.snapshot.cluster(cluster_id)}"
+        title = f"Cluster {self._context.snapshot.cluster(cluster_id)}"
         body = _tag("h2", escape(title) + _tag("small", counted(len(hosts), "host") if hosts else ""))
         body += self._domains([host for host in hosts if not idle or host.id in self._held])
         folds: dict[str, list[Host]] = defaultdict(list)
@@ -122,7 +122,7 @@ class _Map:
             filling = "".join(
                 f'<i class="{k}" style="width:{w:.1f}%"></i>' for k, w in zip(("before", "after"), widths, strict=True)
             )
-            figure = f"{unit(max(free, 0))}{f' → {unit(free - added)}' * bool(added)} free"
+            figure = f"{unit(max(free, 0))} → {unit(free - added)} free" if added else f"{unit(max(free, 0))} free"
             body += _tag("div", _tag("span", name) + _tag("span", figure) + _tag("b", filling), "gauge")
         reasons = self._rejections(host, with_figures=True)
         body += self._chips(vms) + "".join(_tag("p", escape(reason), "reason") for reason in reasons)
@@ -132,9 +132,9 @@ class _Map:
         if host.trouble:
             return [f"Host is {host.trouble}." if with_figures else host.trouble]
         groups = defaultdict(list)
-        for name, openings in self._picture.openings.items():
+        for name, candidate_hosts in self._picture.candidate_hosts.items():
             is_here = any(vm["group"] == name for vm in self._held.get(host.id, ()))
-            if name in self._groups and not is_here and (reason := openings.rejected.get(host.id)):
+            if name in self._groups and not is_here and (reason := candidate_hosts.rejected.get(host.id)):
                 groups[str(reason) if with_figures else reason.phrase].append(name)
         if not with_figures:
             return [f"{phrase} (for {listed(names)})" for phrase, names in groups.items()]

@@ -10,8 +10,8 @@ from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
 from ..findings import Findings
 from ..lifecycle.changes import Change
-from ..placement.budget import imports_of, wanted_targets
-from ..placement.repair.moves import Move
+from ..placement.model.budget import imports_of, wanted_targets
+from ..placement.rebalance.moves import Move
 from ..placement.verdict import Plan, PlannedVm, Verdict
 
 Result = dict[str, Any]
@@ -28,31 +28,33 @@ def findings_result(findings: Findings) -> Result:
 def verdict_result(verdict: Verdict, explain: bool = False) -> Result:
     result = {"valid": verdict.plan is not None, "undecided": verdict.is_undecided, **findings_result(verdict.findings)}
     if plan := verdict.plan:
-        imports = imports_of(wanted_targets(plan.survey, plan.roster))
+        imports = imports_of(wanted_targets(plan.context, plan.members))
         result["plan"] = {
-            "cluster_id": plan.survey.home.cluster.id,
+            "cluster_id": plan.context.home.cluster.id,
             "vms": [planned_result(planned, plan) for planned in plan.vms],
             "imports": [{"name": i.name, "source": i.title, "datastore_id": i.datastore.id} for i in imports],
         }
-    if verdict.contenders:
+    if verdict.cluster_options:
         result["candidates"] = [
             {"id": item.cluster.id, "name": item.cluster.name, "chosen": item.is_chosen, "reason": item.reason}
-            for item in verdict.contenders
+            for item in verdict.cluster_options
         ]
     if explain:
-        hosts = verdict.survey.snapshot.hosts if verdict.survey else {}
+        hosts = verdict.context.snapshot.hosts if verdict.context else {}
         result["explanation"] = {
             group: {
-                "candidates": sorted({slot.spot.host for slot in openings.slots if slot.spot.host >= 0}),
-                "rejected": {hosts[key].name: str(why) for key, why in sorted(openings.rejected.items()) if key >= 0},
+                "candidates": sorted({slot.spot.host for slot in candidate_hosts.slots if slot.spot.host >= 0}),
+                "rejected": {
+                    hosts[key].name: str(why) for key, why in sorted(candidate_hosts.rejected.items()) if key >= 0
+                },
             }
-            for group, openings in verdict.openings.items()
+            for group, candidate_hosts in verdict.candidate_hosts.items()
         }
     return result
 
 
 def planned_result(planned: PlannedVm, plan: Plan) -> Result:
-    snapshot, spot = plan.survey.snapshot, planned.spot
+    snapshot, spot = plan.context.snapshot, planned.spot
     if planned.existing and not planned.needs_a_host:
         return vm_result(planned.existing, snapshot)
     host = snapshot.hosts.get(spot.host) if spot else None

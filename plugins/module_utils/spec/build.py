@@ -23,6 +23,7 @@ from .model import (
     Scheduling,
 )
 from .schema import SCHEDULING, VARIABLES
+from .traits import PROVISIONERS
 
 Input = Mapping[str, Any]
 
@@ -53,7 +54,7 @@ def build_deployment(variables: Input) -> Deployment:
     ]
     return Deployment(
         identity=build_identity(variables),
-        provisioner=_setting(variables, "provisioner"),
+        provisioner=PROVISIONERS[_setting(variables, "provisioner")],
         kubernetes_version=_setting(variables, "kubernetes_version"),
         kubernetes=build_kubernetes(variables),
         candidates=_candidates(variables),

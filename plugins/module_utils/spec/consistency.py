@@ -10,7 +10,7 @@ from .. import limits
 from ..findings import Findings, Path, variable_path
 from ..wording import did_you_mean, listed
 from .build import group_named, group_names
-from .kubernetes import RESERVED_CONFIG
+from .kubernetes_schema import RESERVED_CONFIG
 from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, WORKER, Deployment, Group
 
 _LONGEST_HOSTNAME = 63
@@ -97,7 +97,7 @@ def _kubernetes(deployment: Deployment, findings: Findings) -> None:
         for key in sorted(_entry(deployment, path).get("rke2_config", {}).keys() & RESERVED_CONFIG):
             message = f"RKE2's option {key} is set by the provisioner."
             findings.error("input", (*path, "rke2_config", key), message, "Remove it.")
-    if deployment.provisioner == "direct" and not (deployment.group(ROUTER).count or deployment.kubernetes.endpoint):
+    if deployment.provisioner.installs_rke2 and not (deployment.group(ROUTER).count or deployment.kubernetes.endpoint):
         message = "With no router, the API is reached at a control-plane node's private address."
         findings.advise("input", (ROUTER, "enabled"), message, "Route to it, or set oneks_kubernetes.endpoint.")
 

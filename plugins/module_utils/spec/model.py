@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ..findings import Path
+from .traits import Traits
 
 ROUTER, SEED, CONTROL_PLANE, WORKER = "router", "seed", "control_plane", "worker"
 LOAD_BALANCER = "LOAD_BALANCER"  # The VMs that Cluster API's cloud controller makes. No group's name has capitals.
@@ -167,7 +168,7 @@ class Kubernetes:
 @dataclass(frozen=True)
 class Deployment:
     identity: Identity
-    provisioner: str
+    provisioner: Traits
     kubernetes_version: str
     kubernetes: Kubernetes
     candidates: tuple[Location, ...]

@@ -11,10 +11,10 @@ from ..findings import Finding, Findings, Path, variable_path
 from ..wording import shortened
 from .build import build_deployment, build_identity
 from .consistency import check_consistency
-from .faults import schema_faults
 from .model import Deployment, Identity
 from .overrides import TARGETS, overridden, with_value
 from .schema import SCHEMA, VARIABLES
+from .schema_errors import schema_faults
 from .spelling import tidied
 from .vocabulary import mapping
 
@@ -91,7 +91,7 @@ def _without_section(variables: dict[str, Any], path: Path) -> dict[str, Any]:
 
 def _follows_from(error: Finding, faults: list[Finding]) -> bool:
     if error.path[:2] == ("deployment", "networks"):
-        return any(fault.path[:2] == error.path[:2] or "networks" in fault.hint for fault in faults)
+        return any(error.path[:2] in (fault.path[:2], fault.meant) for fault in faults)
     if "avoid" in error.path:
         return any(fault.path[0] == "workers" and fault.path[2:] in ((), ("name",)) for fault in faults)
     return False

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from .. import limits
-from .kubernetes import KUBERNETES, NODE_SETTINGS
+from .kubernetes_schema import KUBERNETES, NODE_SETTINGS
+from .traits import DIRECT, PROVISIONERS
 from .vocabulary import (
     Schema,
     array,
@@ -168,7 +169,7 @@ VARIABLES: dict[str, Schema] = {
         "x-spelling": "version",
         "default": "v1.34.2",
     },
-    "provisioner": choice("What installs Kubernetes.", "direct", "cluster_api", "none", default="direct"),
+    "provisioner": choice("What installs Kubernetes.", *PROVISIONERS, default=DIRECT.name),
     "protected": flag("True is stored with the deployment and makes destroy refuse. Only an explicit false lifts it."),
     "deployment": mapping(
         "Where the Kubernetes cluster runs.",

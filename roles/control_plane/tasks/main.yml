@@ -9,4 +9,4 @@
   oneks.cluster.oneks_kubernetes:
     from_variables: true
     group: control_plane
-  when: oneks_control_plane_vms.provisioner != "none"
+  when: oneks_control_plane_vms.has_kubernetes

@@ -9,4 +9,4 @@
   oneks.cluster.oneks_kubernetes:
     from_variables: true
     group: seed
-  when: oneks_seed_vms.provisioner == "direct"
+  when: oneks_seed_vms.has_kubernetes

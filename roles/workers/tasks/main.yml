@@ -10,7 +10,7 @@
     from_variables: true
     all_workers: true
   register: oneks_joined_nodes
-  when: oneks_placed_vms.provisioner != "none"
+  when: oneks_placed_vms.has_kubernetes
 
 - name: Show the cluster
   ansible.builtin.debug:

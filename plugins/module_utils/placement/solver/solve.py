@@ -52,7 +52,9 @@ def _greedy_answers(problem: Problem) -> Iterator[Assignment | None]:
 
     def indifference(demand: Demand) -> int:
         """Workers that mind where they go choose before those that do not."""
-        return {"together": 1, "pack": 2, "spread": 3, "balance": 4}.get(demand.policy, 5) * (demand.stages == SECOND)
+        if demand.stages != SECOND:
+            return 0
+        return {"together": 1, "pack": 2, "spread": 3, "balance": 4}.get(demand.policy, 5)
 
     natural, hardest_first = sorted(problem.demands, key=indifference), sorted(problem.demands, key=ease)
     for order, snug in ((natural, False), (hardest_first, False), (hardest_first, True)):

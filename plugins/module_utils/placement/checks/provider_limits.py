@@ -1,0 +1,102 @@
+"""Under Cluster API the provider creates the VMs, so only what fits in one VM template can be promised."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import urlsplit
+
+from ...cloud.fields import Owned
+from ...cloud.tags import Key
+from ...findings import Findings, Path
+from ...membership.owned import OwnedObjects
+from ...spec.model import LOAD_BALANCER, ROUTER, SEED
+from ..existing.members import Members
+from ..model.scheduler_rules import is_held_in_its_domain
+from ..resolve.context import Context
+
+_OR_DIRECT = "or set oneks_provisioner to direct."
+
+
+def check_cluster_api(context: Context, members: Members, findings: Findings) -> None:
+    if context.deployment.provisioner.seed_builds_cluster:
+        _rules_fit_a_template(context, findings)
+        _has_what_the_seed_needs(context, members, findings)
+        _names_are_free(context, findings)
+        _settings_apply(context, findings)
+
+
+def provider_routers(owned: OwnedObjects) -> list[Owned]:
+    """The provider and its cloud controller find these by name alone."""
+    names = f"{owned.name}-cp", f"{owned.name}-lb"
+    return [router for router in owned.snapshot.routers.values() if router.name in names]
+
+
+def provider_networks(owned: OwnedObjects) -> list[Owned]:
+    names = f"{owned.name}-vr", f"{owned.name}-lb"
+    return [item for item in owned.snapshot.networks.values() if item.name in names and item.is_reservation]
+
+
+def _names_are_free(context: Context, findings: Findings) -> None:
+    owned = context.owned
+    names = {owned.template_name(name) for name in (LOAD_BALANCER, *(g.name for g in context.deployment.groups))}
+    taken: list[Owned] = [
+        t for t in context.snapshot.templates.values() if t.name in names and t not in owned.templates
+    ]
+    if not owned.recorded(Key.TOKEN):
+        taken += [*provider_routers(owned), *provider_networks(owned)]
+    for item in taken:
+        message = f"Cluster API would take over {item} of user {item.owner_name}, which it finds by its name."
+        findings.error("access", ("name",), message, "Rename that object, or choose another oneks_name.")
+    if not owned.is_callers and not owned.recorded(Key.TOKEN):
+        message = f"Cluster API would act as user {owned.owner.name}, whose rights cannot be checked by another."
+        findings.error("access", ("owner",), message, f"Run as that user, {_OR_DIRECT}")
+
+
+def _settings_apply(context: Context, findings: Findings) -> None:
+    deployment = context.deployment
+    unsupported: list[Path] = [
+        ("kubernetes", key) for key in ("proxy", "mirror") if getattr(deployment.kubernetes, key)
+    ]
+    unsupported += [(*group.path, "rke2_config") for group in deployment.groups if group.is_node and group.rke2_config]
+    unsupported += [(*group.path, "user_data") for group in deployment.groups if group.is_node and group.user_data]
+    unsupported += [(ROUTER, "security_groups")] if deployment.group(ROUTER).security_groups else []
+    for path in unsupported:
+        message = f"Provisioner cluster_api cannot pass {path[-1]} on."
+        findings.error("input", path, message, f"Remove it, {_OR_DIRECT}")
+    url = deployment.kubernetes.opennebula_url or context.snapshot.client.connection.url
+    if not context.owned.recorded(Key.TOKEN) and re.fullmatch(r"localhost|127\..*|::1", urlsplit(url).hostname or ""):
+        message = "The guests would be told to reach OpenNebula at a loopback address, which is their own."
+        findings.advise("access", ("kubernetes", "opennebula_url"), message, "Give a URL that they can reach.")
+
+
+def _rules_fit_a_template(context: Context, findings: Findings) -> None:
+    for group in (group for group in context.deployment.groups if group.count):
+        scheduling, sites = group.scheduling, context.sites(group)
+        if len(sites) > 1 or any(
+            site.networks.get("private") != context.home.networks.get("private") for site in sites
+        ):
+            message = f"A VM template cannot give group {group.name} several clusters, or a network of its own."
+            findings.error("input", sites[0].path, message, f"Use one cluster and private network, {_OR_DIRECT}")
+        elif is_held_in_its_domain(group):
+            key = "max_per_domain" if scheduling.spread_by == "host" else "spread_by"
+            message = (
+                f"A VM template cannot carry group {group.name}'s rule of at most {scheduling.max_per_domain} "
+                f"for each {scheduling.spread_by}, so Cluster API would not keep it."
+            )
+            findings.error("input", group.origin(key), message, f"Spread one to a host, {_OR_DIRECT}")
+
+
+def _has_what_the_seed_needs(context: Context, members: Members, findings: Findings) -> None:
+    for name in (SEED, ROUTER):
+        if not context.deployment.group(name).count:
+            message = f"Provisioner cluster_api cannot work without the {name}."
+            findings.error("input", (name, "enabled"), message, f"Enable it, {_OR_DIRECT}")
+    if members.wanted[SEED] and not context.snapshot.settings.onegate_endpoint:
+        message = "The front end has no ONEGATE_ENDPOINT, through which the seed reports its progress."
+        findings.error("access", ("provisioner",), message, f"Have an administrator set it, {_OR_DIRECT}")
+    owner = context.owned.owner
+    for kind, network in context.home.networks.items() if members.wanted[SEED] else ():
+        if network.uid != owner.id:
+            message = f"Cluster API looks a network up by name among user {owner.name}'s own, and {network} is not one."
+            hint = f"Use a reservation, from `onevnet reserve {network.id} -n NAME -s SIZE`, {_OR_DIRECT}"
+            findings.error("network", context.home.location.networks[kind].path, message, hint)

@@ -1,0 +1,64 @@
+"""Every check that needs no solver. A new one is a function and a line here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Flag, auto
+
+from ...findings import Findings
+from ..existing.members import Members
+from ..resolve.context import Context
+from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
+from .provider_limits import check_cluster_api
+from .rights import check_creation_rights, check_hidden_hosts, check_restricted_attributes
+from .running import (
+    advise_on_drift,
+    advise_on_health,
+    advise_on_orphans,
+    advise_on_rules,
+    check_counts,
+    check_health,
+    check_rules_hold,
+)
+from .supplies import check_persistent_images, check_public_address, check_router_networks, check_targets
+
+Checker = Callable[[Context, Members, Findings], None]
+
+
+class Occasion(Flag):
+    """When a check runs."""
+
+    VALIDATION = auto()
+    AUDIT = auto()
+    REPLACEMENT = auto()  # Before a VM gets a successor, in an upgrade or a rebalance.
+
+
+VALIDATION, AUDIT, REPLACEMENT = Occasion.VALIDATION, Occasion.AUDIT, Occasion.REPLACEMENT
+
+CHECKS: dict[Checker, Occasion] = {
+    check_versions: VALIDATION,
+    check_provisioner: VALIDATION,
+    check_etcd_survives: VALIDATION,
+    check_roles: VALIDATION,
+    check_cluster_api: VALIDATION,
+    check_creation_rights: VALIDATION | REPLACEMENT,
+    check_restricted_attributes: VALIDATION | REPLACEMENT,
+    check_hidden_hosts: VALIDATION,
+    check_targets: VALIDATION | REPLACEMENT,
+    check_persistent_images: VALIDATION | REPLACEMENT,
+    check_public_address: VALIDATION,
+    check_router_networks: VALIDATION,
+    check_rules_hold: AUDIT,
+    check_health: AUDIT,
+    check_counts: AUDIT,
+    advise_on_rules: VALIDATION,
+    advise_on_health: VALIDATION,
+    advise_on_drift: VALIDATION | AUDIT,
+    advise_on_orphans: VALIDATION | AUDIT,
+}
+
+
+def run_checks(occasion: Occasion, context: Context, members: Members, findings: Findings) -> None:
+    for check, occasions in CHECKS.items():
+        if occasion in occasions:
+            check(context, members, findings)

@@ -1,0 +1,84 @@
+"""The VMs that are already there. What fails an audit is only advice in a validation, since they stay as they are."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from ...findings import Findings
+from ...spec.model import SEED
+from ...wording import counted, listed
+from ..existing.drift import drift
+from ..existing.members import Members
+from ..existing.violations import find_violations
+from ..model.scheduler_rules import is_held_in_its_domain
+from ..resolve.context import Context
+
+_REBALANCE = "Run oneks.cluster.rebalance."
+
+
+def advise_on_rules(context: Context, members: Members, findings: Findings) -> None:
+    for violation in find_violations(context, members.kept):
+        findings.advise("hosts", violation.path, violation.message, _REBALANCE)
+    for group in filter(is_held_in_its_domain, context.deployment.groups):
+        by = group.scheduling.spread_by
+        if members.wanted[group.name] and context.deployment.provisioner.makes_vms:
+            message = (
+                f"OpenNebula has no rule for at most {group.scheduling.max_per_domain} to a {by}, "
+                f"so each VM of group {group.name} is tied to its own {by}."
+            )
+            findings.advise("hosts", group.origin("policy"), message, f"Use rebalance, not a flush, to empty a {by}.")
+
+
+def advise_on_health(context: Context, members: Members, findings: Findings) -> None:
+    for group in context.deployment.groups:
+        for vm in members.kept[group.name]:
+            if (host := context.host_of(vm)) and host.trouble:
+                findings.advise("hosts", group.path, f"{vm.name} is on {host.trouble} host {host}.", _REBALANCE)
+            elif not (vm.is_running or vm.is_starting):
+                hint = f"Resume or recover it, or terminate VM {vm.id} and the next run replaces it."
+                findings.advise("hosts", group.path, f"{vm.name} is in state {vm.state}.", hint)
+
+
+def advise_on_drift(context: Context, members: Members, findings: Findings) -> None:
+    for group in context.deployment.groups:
+        alike = defaultdict(list)
+        for vm in members.kept[group.name]:
+            if differences := drift(context, group, vm):
+                alike["; ".join(differences)].append(vm.name)
+        for differences_text, names in alike.items():
+            message = f"{listed(names)} {'has' if len(names) == 1 else 'have'} {differences_text}."
+            findings.advise("input", group.path, message, "Run oneks.cluster.upgrade to roll that out.")
+
+
+def advise_on_orphans(_context: Context, members: Members, findings: Findings) -> None:
+    leaving = set(members.gone_by_stage[1])
+    for name in dict.fromkeys(vm.group for vm in members.orphans if vm not in leaving):
+        count = counted(sum(vm.group == name for vm in members.orphans), "VM")
+        hint = "Put it back, or set oneks_remove_vanished to true to remove it."
+        findings.advise("input", ("workers",), f"Group {name} is no longer in the variables, and has {count}.", hint)
+
+
+def check_rules_hold(context: Context, members: Members, findings: Findings) -> None:
+    for violation in find_violations(context, members.kept):
+        findings.error("hosts", violation.path, violation.message, _REBALANCE)
+    if context.home.hides_hosts:
+        findings.skip("hosts", f"User {context.snapshot.caller.name} may not list hosts.")
+
+
+def check_health(context: Context, members: Members, findings: Findings) -> None:
+    unwell = Findings()
+    advise_on_health(context, members, unwell)
+    findings.errors += unwell.advice
+
+
+def check_counts(context: Context, members: Members, findings: Findings) -> None:
+    for group in (group for group in context.deployment.groups if group.role != SEED):
+        if missing := members.wanted[group.name]:
+            taken = {vm.index for vm in members.kept[group.name]}
+            names = [context.deployment.vm_name(group.name, n) for n in range(group.count) if n not in taken]
+            which = f": {names[0]} is missing" if missing == len(names) == 1 and None not in taken else ""
+            message = f"Group {group.name} has {counted(group.count - missing, 'VM')} of {group.count}{which}."
+            findings.error("hosts", group.path, message, "Run oneks.cluster.site to replace what is missing.")
+        if extra := sum(vm.group == group.name for vm in members.surplus):
+            message = f"Group {group.name} has {counted(extra, 'VM')} more than its count."
+            findings.advise("hosts", group.path, message, "Run oneks.cluster.site.")

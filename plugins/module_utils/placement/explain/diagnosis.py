@@ -1,0 +1,227 @@
+"""Says which group does not fit, and why, once the solver has shown that something does not."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ...findings import Check, Finding, Path
+from ...spec.model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, WORKER, Group
+from ...wording import counted, cpus, listed, size
+from ..existing.members import Members
+from ..filters.candidates import local_disk
+from ..filters.reasons import Reason, summed_up
+from ..model.formulation import Formulation, formulate, lack, spare_vms
+from ..resolve.context import Context
+from ..resolve.shared_limits import SharedLimit
+from ..solver.bounds import common_hosts, most_that_fit, totals
+from ..solver.greedy import greedy
+from ..solver.problem import BOTH, Demand, Ledger, Problem
+from ..solver.program import OutOfTime
+from ..solver.solve import is_feasible
+
+_MORE_ROOM = "Add or free hosts, or ask for less."
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    finding: Finding
+    groups: tuple[Group, ...]  # Those that a smaller count or a softer policy might help.
+    room: int | None = None  # No more of the one group than this could fit.
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    context: Context
+    members: Members
+    limits: Sequence[SharedLimit]
+    excluded: Collection[int]
+    deadline: float
+
+    def shortfalls(self) -> list[Shortfall]:
+        bare = formulate(self.context, self.members, [], self.excluded, local_disks=False)
+        found = [*self._alone(bare)]
+        if not found and not self._fits(bare.problem):
+            found = [*self._on_one_host(bare)] or [self._beside_others(bare)]
+        return [*found, *self._in_limits(hosts_suffice=not found)]
+
+    def _fits(self, problem: Problem) -> bool:
+        with suppress(OutOfTime):
+            return is_feasible(problem, self.deadline)
+        return False
+
+    def _group(self, demand: Demand) -> Group:
+        return self.context.deployment.group(demand.group)
+
+    def _where(self, group: Group) -> str:
+        return f"cluster {listed((site.cluster for site in self.context.sites(group)), 'or')}"
+
+    def _alone(self, bare: Formulation) -> Iterator[Shortfall]:
+        """Groups that would not fit even with the cloud to themselves. Those with one cause share an error."""
+        ledger = Ledger(bare.problem.capacity)
+        shut_out = defaultdict(list)
+        for demand in bare.problem.demands:
+            group, reasons = self._group(demand), list(bare.candidate_hosts[demand.group].rejected.values())
+            if not demand.slots:
+                shut_out[self._where(group), summed_up(reasons), len(reasons)].append(group)
+            elif (room := most_that_fit(demand, ledger)) < demand.count:
+                yield self._too_many(bare, demand, room, ledger)
+        for (where, why, hosts), groups in shut_out.items():
+            names = f"{'groups' if len(groups) > 1 else 'group'} {listed(group.name for group in groups)}"
+            path = groups[0].path if len(groups) == 1 else ("deployment",)
+            message = f"0 of {counted(hosts, 'host')} in {where} can take a VM of {names}: {why}."
+            if not hosts:
+                message = f"There is no host in {where} for {names}."
+            yield _shortfall("hosts", path, message, groups, "Change what rules the hosts out, or add one that suits.")
+
+    def _too_many(self, bare: Formulation, demand: Demand, room: int, ledger: Ledger) -> Shortfall:
+        group = self._group(demand)
+        scheduling = group.scheduling
+        if scheduling.policy == "spread":
+            domains = counted(len({slot.spot.domain for slot in demand.slots}), "domain")
+            by = scheduling.spread_by
+            each = "on a host" if by == "host" else f"for each {by}, and {domains} can take any"
+            rule = f"policy spread allows {scheduling.max_per_domain} {each}"
+        else:
+            rule = "policy together wants them on one host" if scheduling.policy == "together" else ""
+        spare = ", one of them the spare that a rolling update needs" if spare_vms(self.context, group) else ""
+        message = (
+            f"Group {group.name} does not fit in {self._where(group)}: it needs {self._size(demand)}{spare}, "
+            f"and there is room for {room}{rule and f', as {rule}'}. {self._hosts_for(bare, demand)}"
+        )
+        if scheduling.policy != "spread" or scheduling.max_per_domain > 1:
+            message += f" {self._what_runs_out(demand, ledger)}"
+        fitting = room + len(demand.existing) - spare_vms(self.context, group)
+        return replace(_shortfall("hosts", group.path, message, [group]), room=fitting)
+
+    def _size(self, demand: Demand) -> str:
+        more = "more " if demand.existing else ""
+        return f"{counted(demand.count, more + 'VM')} of {cpus(demand.cpu)} and {size(demand.memory)}"
+
+    def _hosts_for(self, bare: Formulation, demand: Demand) -> str:
+        rejected = bare.candidate_hosts[demand.group].rejected.values()
+        able = len({slot.spot.host for slot in demand.slots})
+        if any(slot.spot.host < 0 for slot in demand.slots):
+            return ""
+        member = {WORKER: "a worker", CONTROL_PLANE: "a control-plane node"}.get(self._group(demand).role, "its VM")
+        why = f": {summed_up(rejected)}" if rejected else ""
+        return f"{able} of {counted(able + len(rejected), 'host')} can take {member}{why}."
+
+    def _what_runs_out(self, demand: Demand, ledger: Ledger) -> str:
+        """What stops each host once it has taken all that it can."""
+        reasons: dict[int, Reason] = {}
+        for slot in (slot for slot in demand.slots if slot.uses):
+            room = ledger.room(slot.uses, demand.stages, 2**31)
+            ledger.take(slot.uses, demand.stages, room)
+            reasons[slot.spot.host] = lack(self._group(demand), slot, ledger)
+            ledger.take(slot.uses, demand.stages, -room)
+        return f"Once filled, {summed_up(reasons.values())}."
+
+    def _on_one_host(self, bare: Formulation) -> Iterator[Shortfall]:
+        for members in bare.problem.together_demands():
+            names = [member.group for member in members]
+            if self._fits(bare.problem.only(names)):
+                continue
+            groups = [self._group(member) for member in members]
+            if pair := next((pair for pair in bare.problem.apart if set(names) >= set(pair)), None):
+                message = f"Groups {listed(pair)} inherit policy together, and must also avoid each other."
+            elif not (hosts := common_hosts(members)):
+                message = f"Policy together wants {listed(names)} on one host, and no host suits them all."
+            else:
+                stage = max(BOTH, key=lambda n: sum(m.count * m.cpu for m in members if n in m.stages))
+                present, free = [m for m in members if stage in m.stages], bare.problem.capacity[stage]
+                best = max(sorted(hosts), key=lambda host: free.get(("cpu", host), 0))
+                message = (
+                    f"Policy together wants {listed(m.group for m in present)} on one host of "
+                    f"{self._where(groups[0])}, and none has room: "
+                    f"they need {cpus(sum(m.count * m.cpu for m in present))} and "
+                    f"{size(sum(m.count * m.memory for m in present))} of memory. The most that a host has free is "
+                    f"{cpus(free.get(('cpu', best), 0))} and {size(max(free.get(('memory', h), 0) for h in hosts))}."
+                )
+            yield _shortfall("hosts", (*DEPLOYMENT_SCHEDULING, "policy"), message, groups)
+
+    def _beside_others(self, bare: Formulation) -> Shortfall:
+        """The first group that does not fit with those before it."""
+        demands = bare.problem.demands
+        prefixes = (bare.problem.only(d.group for d in demands[:count]) for count in range(2, len(demands)))
+        problem = next((prefix for prefix in prefixes if not self._fits(prefix)), bare.problem)
+        last = problem.demands[-1]
+        group, stage = self._group(last), last.stages[0]
+        others = [demand for demand in problem.demands[:-1] if stage in demand.stages]
+        (cpu, free_cpu), (memory, free_memory) = totals(problem, stage)["cpu"], totals(problem, stage)["memory"]
+        lacking = listed(
+            name for name, is_short in (("CPU", cpu > free_cpu), ("memory", memory > free_memory)) if is_short
+        )
+        rules = [f"{d.group}: {d.policy}" for d in [*others, last] if d.policy in ("together", "spread")]
+        rules += [f"{a} avoids {b}" for a, b in problem.apart]
+        tangle = f"no arrangement over the hosts holds them all{f' ({listed(rules)})' if rules else ''}"
+        cause = f"there is too little {lacking}" if lacking else tangle
+        message = (
+            f"Group {group.name} ({self._size(last)}) does not fit in {self._where(group)} beside "
+            f"{listed(other.group for other in others)}: {cause}. "
+            f"They need {cpus(cpu)} and {size(memory)} of memory, and their hosts have {cpus(free_cpu)} and "
+            f"{size(free_memory)} free. {self._hosts_for(bare, last)}"
+        )
+        if not lacking and last.policy != "together":
+            message += self._room_beside(problem, last)
+        return _shortfall("hosts", group.path, message, [self._group(demand) for demand in problem.demands])
+
+    def _room_beside(self, problem: Problem, last: Demand) -> str:
+        before = problem.demands[:-1]
+        if (placed := greedy(problem, before)) is None:
+            return ""
+        ledger = Ledger(problem.capacity)
+        for demand in before:
+            for slot in placed[demand.group]:
+                ledger.take(slot.uses, demand.stages)
+        return f" {self._what_runs_out(last, ledger)}" if most_that_fit(last, ledger) < last.count else ""
+
+    def _in_limits(self, hosts_suffice: bool) -> Iterator[Shortfall]:
+        """Shortages that depend on where the VMs go: local disks, several datastores, quotas by cluster."""
+        groups = [group for group in self.context.deployment.groups if self.members.wanted[group.name]]
+        checks: tuple[Check, ...] = ("datastore", "quota", "network")
+        for check in checks:
+            limits = [limit for limit in self.limits if limit.check == check]
+            stated = formulate(self.context, self.members, limits, self.excluded, local_disks=check == "datastore")
+            if hosts_suffice:
+                is_short = (limits or check == "datastore") and not self._fits(stated.problem)
+            else:
+                is_short = any(
+                    need > free for n in BOTH for need, free in [totals(stated.problem, n).get("disk", (0, 0))]
+                )
+            if is_short:
+                yield self._limit_shortfall(check, limits, groups)
+                return
+        if hosts_suffice:
+            message = "The hosts have room, but not where the datastores, quotas and addresses all allow."
+            yield _shortfall("hosts", ("deployment",), message, groups)
+
+    def _limit_shortfall(self, check: Check, limits: list[SharedLimit], groups: list[Group]) -> Shortfall:
+        if check != "datastore":
+            texts = "; ".join(limit.description for limit in limits)
+            message = f"No division of the VMs over the clusters stays within these limits. {texts}."
+            return _shortfall(check, limits[0].path, message, groups, "Raise one of them, or ask for less.")
+        targets = [target for group in groups for target in self.context.targets(group)]
+        stores = {store.datastore: None for target in targets for store in target.stores}
+        hosts = {host for target in targets for host in target.site.hosts if not host.trouble}
+        most = {item: max((local_disk(host, item.id)[1] + 1 for host in hosts), default=0) for item in stores}
+        spaces = (
+            f"{item} has {size(item.free)} free"
+            if item.is_shared
+            else f"{item} has at most {size(most[item])} free on a host"
+            for item in stores
+        )
+        needs = (
+            f"{self.members.wanted[t.group.name]} x {size(t.stores[0].size)} for {t.group.name}"
+            for t in targets
+            if t.stores
+        )
+        message = f"The disks ({listed(dict.fromkeys(needs))}) do not fit on the system datastores: {listed(spaces)}."
+        hint = "Free some space, or lower disk_size."
+        return _shortfall(check, ("deployment", "datastores", "system"), message, groups, hint)
+
+
+def _shortfall(check: Check, path: Path, message: str, groups: Sequence[Group], hint: str = _MORE_ROOM) -> Shortfall:
+    return Shortfall(Finding(check, path, " ".join(message.split()), hint), tuple(groups))

@@ -1,0 +1,99 @@
+"""A group's rules about hosts, as OpenNebula expressions. The same text is evaluated here and given to the VM."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ...cloud.hosts import Host
+from ...spec.model import Group, Scheduling
+from ...wording import listed, shortened
+from ..expressions.globs import literal
+from ..expressions.requirement import parse_requirement
+from .reasons import Reason
+
+_LOAD = re.compile(r"(?:FREE|USED)_\w+|\w+_USAGE|(?:RUNNING|CURRENT)_VMS|NET[RT]X|^VMS/")
+
+
+@dataclass(frozen=True)
+class HostFilter:
+    key: str  # The key of `scheduling` that it comes from.
+    expression: str
+    reason: Reason
+    is_implied: bool = False  # OpenNebula adds it by itself.
+
+    def allows(self, host: Host) -> bool:
+        return parse_requirement(self.expression).matches(host)
+
+    @property
+    def depends_on_load(self) -> bool:
+        """Placing a VM can make such a clause false, so it says nothing about VMs that are already there."""
+        return any(map(_LOAD.search, parse_requirement(self.expression).names))
+
+
+def filters_of(group: Group) -> list[HostFilter]:
+    return [_pinning(group), *(host_filter for source in _SOURCES for host_filter in source(group.scheduling))]
+
+
+def equals(name: str, value: str) -> str:
+    return f'{name} = "{literal(value)}"'
+
+
+def _any_host(hosts: tuple[str | int, ...]) -> str:
+    return " | ".join(f"ID = {host}" if isinstance(host, int) else f'NAME = "{host}"' for host in hosts)
+
+
+def _pinning(group: Group) -> HostFilter:
+    if group.is_pinned:
+        return HostFilter("topology", "PIN_POLICY = PINNED", Reason("is not set up for pinned VMs"), is_implied=True)
+    return HostFilter("topology", "!(PIN_POLICY = PINNED)", Reason("takes pinned VMs only"), is_implied=True)
+
+
+def _host_lists(scheduling: Scheduling) -> Iterator[HostFilter]:
+    if scheduling.include:
+        reason = Reason(f"is not in hosts.include ({listed(scheduling.include)})")
+        yield HostFilter("hosts", _any_host(scheduling.include), reason)
+    if scheduling.exclude:
+        yield HostFilter("hosts", f"!({_any_host(scheduling.exclude)})", Reason("is in hosts.exclude"))
+
+
+def _platform(scheduling: Scheduling) -> Iterator[HostFilter]:
+    yield HostFilter("arch", equals("ARCH", scheduling.arch), Reason(f"is not of arch {scheduling.arch}"))
+    either = " | ".join(equals("HYPERVISOR", name) for name in scheduling.hypervisors)
+    yield HostFilter("hypervisor", either, Reason(f"does not run hypervisor {listed(scheduling.hypervisors, 'or')}"))
+
+
+def _cpu_features(scheduling: Scheduling) -> Iterator[HostFilter]:
+    for feature in scheduling.cpu_features:
+        # The features are one comma-separated value, in which *avx* would also find avx2.
+        patterns = (feature, f"{feature},*", f"*,{feature}", f"*,{feature},*")
+        expression = " | ".join(f'KVM_CPU_FEATURES = "{pattern}"' for pattern in patterns)
+        yield HostFilter("cpu_features", expression, Reason(f"lacks the CPU feature {feature}"))
+
+
+def _attributes(scheduling: Scheduling) -> Iterator[HostFilter]:
+    for name, value in scheduling.attributes.items():
+        yield HostFilter("attributes", equals(name, value), Reason(f"does not have {name} = {shortened(value)}"))
+    if name_of_domain := scheduling.domain_attribute:
+        yield HostFilter("spread_by", f'{name_of_domain} = "?*"', Reason(f"lacks the attribute {name_of_domain}"))
+
+
+def _requirements(scheduling: Scheduling) -> Iterator[HostFilter]:
+    if scheduling.requirements:
+        text = one_line(scheduling.requirements)
+        yield HostFilter("requirements", text, Reason(f"does not meet the requirements `{shortened(text)}`"))
+
+
+def one_line(expression: str) -> str:
+    """OpenNebula's scanner does not know line breaks, which a YAML block brings in."""
+    return re.sub(r"[\r\n]", " ", expression)
+
+
+_SOURCES: list[Callable[[Scheduling], Iterator[HostFilter]]] = [
+    _host_lists,
+    _platform,
+    _cpu_features,
+    _attributes,
+    _requirements,
+]

@@ -1,0 +1,152 @@
+"""States the placement of the VMs to come as a Problem, and notes why each other host is out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from ...cloud.vms import Vm
+from ...spec.model import SEED, WORKER, Deployment, Group
+from ...wording import size
+from ..existing.members import Members
+from ..filters.candidates import CandidateHosts, HostFinder, local_disk
+from ..filters.hardware import Hardware, shortage
+from ..filters.reasons import Reason
+from ..resolve.context import Context
+from ..resolve.shared_limits import SharedLimit, actual_consumption
+from ..solver.problem import BOTH, FIRST, HOST_KINDS, SECOND, Demand, Ledger, Problem, Resource, Slot
+
+
+@dataclass(frozen=True)
+class Formulation:
+    problem: Problem
+    candidate_hosts: dict[str, CandidateHosts]  # For one more VM of each group, as things stand.
+
+
+def stages_of(group: Group) -> tuple[int, ...]:
+    return {SEED: FIRST, WORKER: SECOND}.get(group.role, BOTH)
+
+
+def spare_vms(context: Context, group: Group) -> int:
+    """Cluster API adds a machine before it removes one, so a hard spread needs a domain to spare."""
+    return int(not context.deployment.provisioner.makes_vms and group.is_node and group.scheduling.policy == "spread")
+
+
+def formulate(
+    context: Context,
+    members: Members,
+    limits: Sequence[SharedLimit],
+    excluded: Collection[int] = (),
+    *,
+    every_group: bool = False,
+    local_disks: bool = True,
+) -> Formulation:
+    deployment = context.deployment
+    groups = [group for group in deployment.groups if members.wanted.get(group.name) or every_group]
+    hardware = Hardware(groups)
+    finder = HostFinder(context, hardware, limits, excluded)
+    candidate_hosts = {group.name: finder.of(group, context.targets(group)) for group in groups}
+    if not local_disks:
+        for item in candidate_hosts.values():
+            item.slots = [slot.without("disk") for slot in item.slots]
+    capacity = [free_capacity(context, groups, hardware, limits, gone) for gone in members.gone_by_stage]
+    existing = {g.name: [s for vm in members.kept.get(g.name, ()) if (s := context.spot_of(g, vm))] for g in groups}
+    for group in (group for group in groups if group.scheduling.policy == "spread"):
+        held = Counter(spot.domain for spot in existing[group.name])
+        domains = {slot.spot.domain for slot in candidate_hosts[group.name].slots}
+        for stage in capacity:
+            stage |= {("spread", group.name, item): group.scheduling.max_per_domain - held[item] for item in domains}
+
+    ledger, demands = Ledger(capacity), []
+    for group in groups:
+        candidate_hosts[group.name] = _available(context, members, group, candidate_hosts[group.name], ledger)
+        if count := members.wanted.get(group.name):
+            demands.append(
+                Demand(
+                    group=group.name,
+                    count=count + spare_vms(context, group),
+                    cpu=group.cpu,
+                    memory=group.memory,
+                    policy=group.scheduling.policy,
+                    stages=stages_of(group),
+                    slots=candidate_hosts[group.name].slots,
+                    existing=existing[group.name],
+                    weights=context.weights(group),
+                )
+            )
+    return Formulation(
+        Problem(demands, capacity, deployment.together_sets(), coexisting_pairs(deployment)), candidate_hosts
+    )
+
+
+def coexisting_pairs(deployment: Deployment) -> list[tuple[str, str]]:
+    """The groups that avoid each other, less the seed and workers, which never exist at the same time."""
+    pairs = deployment.avoiding_pairs()
+    return [pair for pair in pairs if {deployment.group(name).role for name in pair} != {SEED, WORKER}]
+
+
+def free_capacity(
+    context: Context, groups: Iterable[Group], hardware: Hardware, limits: Sequence[SharedLimit], gone: Sequence[Vm]
+) -> dict[Resource, int]:
+    """What is free once the VMs in `gone` have left."""
+    capacity = {
+        limit.resource: limit.free + sum(limit.charge(actual_consumption(vm)) for vm in gone) for limit in limits
+    }
+    leaving: dict[int | None, list[Vm]] = defaultdict(list)
+    for vm in gone:
+        leaving[vm.host_id].append(vm)
+    sites = {(site.cluster.id, site.system_datastores): site for group in groups for site in context.sites(group)}
+    for site in sites.values():
+        local = [datastore.id for datastore in site.system_datastores if not datastore.is_shared]
+        for host in site.hosts:
+            capacity |= hardware.capacity(host, leaving.get(host.id, ()))
+            capacity.update(local_disk(host, datastore_id) for datastore_id in local)
+            for vm in leaving.get(host.id, ()):
+                if vm.datastore_id in local and vm.datastore_id is not None:
+                    resource = local_disk(host, vm.datastore_id)[0]
+                    capacity[resource] += actual_consumption(vm)["SYSTEM", vm.datastore_id, "SIZE"]
+    return capacity
+
+
+def _available(
+    context: Context, members: Members, group: Group, candidate_hosts: CandidateHosts, ledger: Ledger
+) -> CandidateHosts:
+    """Closes the slots that the VMs already there rule out, and those that cannot take even one VM."""
+    deployment, stages = context.deployment, stages_of(group)
+    closed = {
+        vm.host_id: Reason(f"holds a VM of group {other}, which this one avoids")
+        for other in deployment.avoided_by(group.name)
+        for vm in members.kept.get(other, ())
+        if not (other == SEED and group.role == WORKER and vm in members.gone_by_stage[1])
+    }
+    companions = next((names for names in deployment.together_sets() if group.name in names), ())
+    homes = {vm.host_id for name in companions for vm in members.kept.get(name, ())} - {None}
+    result = CandidateHosts(rejected=dict(candidate_hosts.rejected))
+    for slot in candidate_hosts.slots:
+        host = slot.spot.host
+        if host in closed:
+            result.rejected[host] = closed[host]
+        elif homes and host >= 0 and host not in homes:
+            result.rejected[host] = Reason("is not the host that policy together already uses")
+        elif ledger.room(slot.uses, stages, 1):
+            result.slots.append(slot)
+        else:
+            result.rejected.setdefault(host, lack(group, slot, ledger))
+    for slot in result.slots if result.rejected else ():
+        result.rejected.pop(slot.spot.host, None)  # Another of its datastores will do.
+    return result
+
+
+def lack(group: Group, slot: Slot, ledger: Ledger) -> Reason:
+    """The first thing that a slot has too little of."""
+    left = ((resource, amount, ledger.left(resource, stages_of(group))) for resource, amount in slot.uses)
+    resource, needed, free = next(item for item in left if item[1] > item[2])
+    if resource[0] in HOST_KINDS:
+        return shortage(resource, needed, free)
+    if resource[0] == "spread":
+        by = group.scheduling.spread_by
+        return Reason(f"is {'' if by == 'host' else f'in a {by} that is '}full by policy spread")
+    if resource[0] == "disk":
+        return Reason("lacks space on a system datastore", needed, free + 1, size)
+    return Reason(f"is out of reach for want of {'quota' if resource[0] == 'quota' else 'addresses or image space'}")

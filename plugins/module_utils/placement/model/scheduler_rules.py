@@ -1,0 +1,105 @@
+"""The hard rules in OpenNebula's own terms, so that they still bind when an administrator flushes a host."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ...cloud.vms import Affinity, VmGroup
+from ...spec.model import Deployment, Group
+from ..filters.host_filters import equals, filters_of, one_line
+from ..resolve.context import Context
+from ..solver.problem import Spot
+from .formulation import coexisting_pairs
+
+MOST_ROLES = 32
+_SHARED_ROLE = "TOGETHER"  # In capitals, as no group's name can be.
+_RANKS = {"pack": "RUNNING_VMS", "least_loaded": "FREE_CPU", "balance": "- RUNNING_VMS"}
+_UNQUOTABLE = re.compile(r'["\\$\x00-\x1f]|\]>')
+
+
+@dataclass(frozen=True)
+class VmRules:
+    hosts: str
+    datastores: str
+    rank: str
+
+    def attributes(self) -> dict[str, str]:
+        return {"SCHED_REQUIREMENTS": self.hosts, "SCHED_DS_REQUIREMENTS": self.datastores, "SCHED_RANK": self.rank}
+
+
+def is_held_in_its_domain(group: Group) -> bool:
+    """A VM group can say "one to a host" and no more, so any other spread ties each VM to where it is."""
+    scheduling = group.scheduling
+    is_native = scheduling.spread_by == "host" and scheduling.max_per_domain == 1
+    return scheduling.policy == "spread" and not is_native and group.count > scheduling.max_per_domain
+
+
+def rules_for(context: Context, group: Group, spot: Spot | None) -> VmRules:
+    """`spot` is where the VM is or will be, if that is known."""
+    site = context.site_at(group, spot)
+    terms = [f"({host_filter.expression})" for host_filter in filters_of(group) if not host_filter.is_implied]
+    datastore_id = (
+        site.system_datastores[0].id if "system" in site.location.datastores and site.system_datastores else None
+    )
+    if spot and spot.cluster == site.cluster.id and spot.domain is not None and is_held_in_its_domain(group):
+        if group.scheduling.spread_by == "datastore":
+            datastore_id = spot.datastore
+        elif group.scheduling.spread_by != "cluster":
+            terms.append(f"({_domain_rule(context, group, spot)})")
+    return VmRules(
+        hosts=" & ".join([f"CLUSTER_ID = {site.cluster.id}", *terms]),
+        datastores="" if datastore_id is None else f"ID = {datastore_id}",
+        rank=one_line(group.scheduling.rank) or _RANKS.get(group.scheduling.policy, ""),
+    )
+
+
+def _domain_rule(context: Context, group: Group, spot: Spot) -> str:
+    attribute = group.scheduling.domain_attribute
+    if attribute is None:
+        return f"ID = {spot.host}"
+    if not _UNQUOTABLE.search(str(spot.domain)):
+        return equals(attribute, str(spot.domain))
+    hosts = (host for host in context.snapshot.hosts.values() if host.attribute(attribute) == spot.domain)
+    return " | ".join(f"ID = {host.id}" for host in hosts)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The VM group that a deployment needs, and the role of each group in it."""
+
+    affinity: Affinity
+    role_of: dict[str, str]
+
+    def served_by(self, groups: list[VmGroup]) -> VmGroup | None:
+        """Once a VM group has members, a role can be added to it, but nothing else can change."""
+        wanted = self.affinity
+        for group in reversed(groups):
+            has = group.affinity
+            if (
+                has.anti_affined == wanted.anti_affined
+                and all(has.roles.get(role, policy) == policy for role, policy in wanted.roles.items())
+                and 0 < len(wanted.roles) <= len({**has.roles, **wanted.roles}) <= MOST_ROLES
+            ):
+                return group
+        return None
+
+
+def grouping_for(deployment: Deployment) -> Grouping:
+    """Groups that share a host share a role, since OpenNebula refuses a role that is tied to one and avoids another."""
+    role_of = {name: _SHARED_ROLE if len(names) > 1 else name for names in deployment.together_sets() for name in names}
+    policies = dict.fromkeys(role_of.values(), "AFFINED")
+    # To avoid one group of a set is to avoid them all, unless that group is empty.
+    idle = {name for name, role in role_of.items() if role == _SHARED_ROLE and not deployment.group(name).count}
+    apart = set()
+    for pair in coexisting_pairs(deployment):
+        roles = frozenset(role_of.get(name, name) for name in pair)
+        if len(roles) == 2 and idle.isdisjoint(pair):
+            apart.add(roles)
+            for name in pair:
+                policies.setdefault(role_of.setdefault(name, name), "NONE")
+    for group in deployment.groups:
+        scheduling = group.scheduling
+        if scheduling.policy == "spread" and scheduling.max_per_domain == 1 and scheduling.spread_by != "datastore":
+            role_of[group.name], policies[group.name] = group.name, "ANTI_AFFINED"
+    return Grouping(Affinity(policies, frozenset(apart)), role_of)

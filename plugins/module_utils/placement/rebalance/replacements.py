@@ -1,0 +1,63 @@
+"""Plans the VMs that would take the place of others: in an upgrade, a rebalance, or a what-if."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from ...cloud.vms import Vm
+from ...findings import Findings
+from ..checks.registry import Occasion, run_checks
+from ..existing.members import Members
+from ..explain.diagnosis import Diagnosis
+from ..model.budget import check_limits
+from ..model.formulation import formulate
+from ..resolve.context import Context
+from ..resolve.shared_limits import SharedLimit
+from ..solver.problem import Spot
+from ..solver.program import OutOfTime
+from ..solver.solve import solve
+
+
+def check_successors(
+    context: Context, members: Members, counts: Mapping[str, int], findings: Findings
+) -> list[SharedLimit]:
+    """All that could stop these new VMs, but for room on the hosts."""
+    wanted = replace(members, wanted={group.name: counts.get(group.name, 0) for group in context.deployment.groups})
+    run_checks(Occasion.REPLACEMENT, context, wanted, findings)
+    return check_limits(context, wanted, findings)
+
+
+@dataclass(frozen=True)
+class Replacements:
+    context: Context
+    members: Members
+    excluded: Collection[int]
+    deadline: float
+
+    def spots(self, vms: Collection[Vm], *, rules_count_them: bool, they_stay: bool) -> tuple[list[Spot], str]:
+        """A spot for the successor of each of these VMs, or none and the reason."""
+        leaving = set(vms)
+        counts = Counter(vm.group for vm in vms)
+        gone = [] if they_stay else list(vms)
+        members = Members(
+            kept={
+                name: [vm for vm in kept if rules_count_them or vm not in leaving]
+                for name, kept in self.members.kept.items()
+            },
+            wanted={group.name: counts[group.name] for group in self.context.deployment.groups},
+            gone_by_stage=(gone, gone),
+        )
+        findings = Findings()
+        limits = check_successors(self.context, members, counts, findings)
+        if findings.errors:
+            return [], " ".join(f"{error.message} {error.hint}" for error in findings.errors)
+        try:
+            assignment = solve(formulate(self.context, members, limits, self.excluded).problem, self.deadline)
+        except OutOfTime:
+            return [], "The search for a placement ran out of time. Raise oneks_solver_timeout."
+        if assignment is None:
+            shortfalls = Diagnosis(self.context, members, limits, self.excluded, self.deadline).shortfalls()
+            return [], " ".join(shortfall.finding.message for shortfall in shortfalls)
+        return [slot.spot for slots in assignment.values() for slot in slots], ""

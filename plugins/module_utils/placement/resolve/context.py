@@ -1,0 +1,131 @@
+"""A deployment set against the cloud, with one cluster taken as its home."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from ...cloud.hosts import Host
+from ...cloud.snapshot import Snapshot
+from ...cloud.vms import Vm
+from ...findings import Findings
+from ...membership.owned import OwnedObjects
+from ...spec.model import Deployment, Group, Location, Reference
+from ..solver.problem import Spot
+from .sites import Site, find_cluster, find_site, reachable_cluster_ids
+from .targets import Target, find_target
+
+
+@dataclass
+class Context:
+    """A group's sites and targets are looked up when first needed. What is wrong with them is kept by group."""
+
+    deployment: Deployment
+    owned: OwnedObjects
+    home: Site
+    _sites: dict[str, tuple[list[Site], Findings]] = field(default_factory=dict)
+    _targets: dict[tuple[str, int], tuple[Target, Findings]] = field(default_factory=dict)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.owned.snapshot
+
+    def sites(self, group: Group) -> list[Site]:
+        return self._looked_up_sites(group)[0]
+
+    def site_findings(self, group: Group) -> Findings:
+        return self._looked_up_sites(group)[1]
+
+    def target(self, group: Group, site: Site) -> Target:
+        return self._looked_up_target(group, site)[0]
+
+    def target_findings(self, group: Group, site: Site) -> Findings:
+        return self._looked_up_target(group, site)[1]
+
+    def targets(self, group: Group) -> list[Target]:
+        return [self.target(group, site) for site in self.sites(group)]
+
+    def site_in(self, group: Group, cluster_id: int | None) -> Site | None:
+        return next((site for site in self.sites(group) if site.cluster.id == cluster_id), None)
+
+    def site_at(self, group: Group, spot: Spot | None) -> Site:
+        """The group's first site, where the spot is unknown or in none of them."""
+        return (spot and self.site_in(group, spot.cluster)) or self.sites(group)[0]
+
+    def weights(self, group: Group) -> dict[int, int]:
+        sites = self.sites(group)
+        return {site.cluster.id: site.location.weight for site in sites} if len(sites) > 1 else {}
+
+    def host_of(self, vm: Vm) -> Host | None:
+        return None if vm.host_id is None else self.snapshot.hosts.get(vm.host_id)
+
+    def spot(self, group: Group, cluster_id: int, host_id: int, datastore_id: int | None) -> Spot:
+        return self.locator(group, cluster_id, datastore_id)(host_id)
+
+    def locator(self, group: Group, cluster_id: int, datastore_id: int | None) -> Callable[[int], Spot]:
+        """From a host's id to the spot, and so to the domain, that one of the group's VMs would have there."""
+        scheduling, hosts = group.scheduling, self.snapshot.hosts
+        if attribute := scheduling.domain_attribute:
+            return lambda n: Spot(cluster_id, n, datastore_id, (n in hosts and hosts[n].attribute(attribute)) or None)
+        if not scheduling.uses_domains or scheduling.spread_by == "host":
+            return lambda n: Spot(cluster_id, n, datastore_id, n)
+        domain = cluster_id if scheduling.spread_by == "cluster" else datastore_id
+        return lambda n: Spot(cluster_id, n, datastore_id, domain)
+
+    def spot_of(self, group: Group, vm: Vm) -> Spot | None:
+        if vm.host_id is None or vm.cluster_id is None:
+            return None
+        return self.spot(group, vm.cluster_id, vm.host_id, vm.datastore_id)
+
+    def _looked_up_target(self, group: Group, site: Site) -> tuple[Target, Findings]:
+        key = group.name, site.cluster.id
+        if key not in self._targets:
+            findings = Findings()
+            self._targets[key] = find_target(self.deployment, group, site, self.snapshot, findings), findings
+        return self._targets[key]
+
+    def _looked_up_sites(self, group: Group) -> tuple[list[Site], Findings]:
+        if group.name not in self._sites:
+            findings = Findings()
+            locations = group.locations or self._spanned_candidates(group)
+            found = [self._site(location, findings) for location in locations] if locations else [self.home]
+            sites: dict[int, Site] = {}
+            for site in filter(None, found):
+                if sites.setdefault(site.cluster.id, site) is not site:
+                    findings.error("input", site.path, f"Cluster {site.cluster} is listed twice.", "Use a weight.")
+            self._sites[group.name] = list(sites.values()), findings
+        return self._sites[group.name]
+
+    def _spanned_candidates(self, group: Group) -> list[Location]:
+        """A group that spreads by cluster, and names none, takes each candidate that has the private network."""
+        by_cluster = group.scheduling.uses_domains and group.scheduling.spread_by == "cluster"
+        if not (by_cluster and group.is_node and self.deployment.chooses_cluster):
+            return []
+        sound = []
+        for location in candidate_locations(self.deployment, self.snapshot):
+            findings = Findings()
+            if (site := self._site(location, findings)) and site.system_datastores and not findings.errors:
+                sound.append(location)
+        return sound
+
+    def _site(self, location: Location, findings: Findings) -> Site | None:
+        cluster = find_cluster(location.cluster, self.snapshot, findings) if location.cluster else None
+        if cluster is None:
+            return None
+        usual = self.home.location
+        inherited = replace(
+            location,
+            networks={**usual.networks, **location.networks},
+            datastores={**(usual.datastores if cluster.id == self.home.cluster.id else {}), **location.datastores},
+            images={**usual.images, **location.images},
+        )
+        return find_site(inherited, self.snapshot, findings, ("private",))
+
+
+def candidate_locations(deployment: Deployment, snapshot: Snapshot) -> list[Location]:
+    """The deployment's candidates, with `auto` spelt out."""
+    first = deployment.candidates[0]
+    if first.cluster is not None:
+        return list(deployment.candidates)
+    cluster_ids = sorted({*snapshot.clusters, *reachable_cluster_ids(snapshot)})
+    return [replace(first, cluster=Reference(("deployment", "cluster"), id=cluster_id)) for cluster_id in cluster_ids]

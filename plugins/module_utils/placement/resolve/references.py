@@ -1,0 +1,64 @@
+"""Finds the object that a reference means, or says why there is none."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from ...cloud.fields import Named, Owned
+from ...cloud.snapshot import Snapshot
+from ...findings import Check, Findings
+from ...spec.model import Reference
+from ...wording import did_you_mean, listed
+
+Item = TypeVar("Item", bound=Named)
+
+_KINDS: dict[str, tuple[Check, str]] = {
+    "cluster": ("cluster", "cluster"),
+    "network": ("network", "vn"),
+    "datastore": ("datastore", "datastore"),
+    "image": ("image", "image"),
+    "security group": ("network", "secgroup"),
+}
+
+
+def matches(reference: Reference, pool: Mapping[int, Item]) -> list[Item]:
+    if reference.id is not None:
+        return [pool[reference.id]] if reference.id in pool else []
+    return [item for item in pool.values() if item.name == reference.name]
+
+
+def resolve(
+    kind: str,
+    reference: Reference,
+    pool: Mapping[int, Item],
+    suitable: Iterable[Item],
+    snapshot: Snapshot,
+    findings: Findings,
+) -> Item | None:
+    """`suitable` is what the hint may offer in its place."""
+    found = matches(reference, pool)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        report_ambiguity(kind, reference, found, findings)
+        return None
+    check, api_name = _KINDS[kind]
+    user = snapshot.caller
+    if reference.id is not None and not user.is_admin and snapshot.is_hidden(api_name, reference.id):
+        message = f"User {user.name} may not use {kind} {reference.id}."
+    else:
+        is_certain = user.is_admin or reference.id is not None
+        message = f"There is no {kind} {reference}{'' if is_certain else f' that user {user.name} may use'}."
+    offers = list(suitable)
+    guess = did_you_mean(reference.name, (item.name for item in offers)) if reference.name else ""
+    offer = listed(offers, "or")
+    hint = guess or (f"Use {offer}." if offer else f"Ask an administrator for a {kind} that you may use.")
+    findings.error(check, reference.path, message, hint)
+    return None
+
+
+def report_ambiguity(kind: str, reference: Reference, found: Sequence[Named], findings: Findings) -> None:
+    described = (f"{item} of user {item.owner_name}" if isinstance(item, Owned) else str(item) for item in found)
+    message = f"{len(found)} {kind}s are {reference}: {listed(described)}."
+    findings.error(_KINDS[kind][0], reference.path, message, f"Give the id, such as {{id: {found[0].id}}}.")

@@ -1,0 +1,136 @@
+"""The verdict on a deployment in one home cluster."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+from ..findings import Findings
+from ..membership.owned import OwnedObjects
+from ..spec.model import CONTROL_PLANE, WORKER, Deployment, Location
+from .checks.registry import Occasion, run_checks
+from .existing.members import Members, find_members
+from .explain.diagnosis import Diagnosis
+from .model.budget import check_limits
+from .model.formulation import formulate
+from .resolve.context import Context
+from .resolve.shared_limits import SharedLimit
+from .resolve.sites import find_site
+from .solver.problem import Assignment, Problem, is_valid
+from .solver.program import OutOfTime
+from .solver.solve import is_feasible, solve
+from .verdict import Intent, Plan, PlannedVm, Verdict
+
+
+def context_of(deployment: Deployment, owned: OwnedObjects, location: Location, findings: Findings) -> Context | None:
+    home = find_site(location, owned.snapshot, findings, ("public", "private"))
+    return Context(deployment, owned, home) if home else None
+
+
+@dataclass(frozen=True)
+class Validator:
+    owned: OwnedObjects
+    intent: Intent
+    deadline: float
+
+    def verdict(self, deployment: Deployment, location: Location) -> Verdict:
+        findings = Findings()
+        if (checked := self._checked(deployment, location, findings)) is None:
+            return Verdict(findings)
+        context, members, limits = checked
+        stated = formulate(context, members, limits, self.intent.excluded, every_group=self.intent.explain)
+        verdict = Verdict(findings, context, candidate_hosts=stated.candidate_hosts)
+        try:
+            assignment = self._as_first_planned(context, members, limits, stated.problem) or self._solved(
+                context, stated.problem
+            )
+        except OutOfTime:
+            verdict.is_undecided = True
+            message = f"The search for a placement ran out of time after {self.intent.seconds:g} seconds."
+            findings.error("hosts", ("deployment",), message, "Raise oneks_solver_timeout, or leave more room.")
+            return verdict
+        if assignment is None:
+            verdict.shortfalls = Diagnosis(context, members, limits, self.intent.excluded, self.deadline).shortfalls()
+        elif not findings.errors:
+            verdict.plan = Plan(context, members, _planned_vms(context, members, assignment))
+            _advise_on_the_control_plane(verdict.plan, findings)
+        return verdict
+
+    def fits(self, deployment: Deployment, despite: Findings) -> bool:
+        """Whether it would pass, but for errors that are already known."""
+        findings = Findings()
+        checked = self._checked(deployment, deployment.candidates[0], findings)
+        if checked is None or any(error not in despite.errors for error in findings.errors):
+            return False
+        with suppress(OutOfTime):
+            return is_feasible(formulate(*checked, self.intent.excluded).problem, self.deadline)
+        return False
+
+    def _checked(
+        self, deployment: Deployment, location: Location, findings: Findings
+    ) -> tuple[Context, Members, list[SharedLimit]] | None:
+        if (context := context_of(deployment, self.owned, location, findings)) is None:
+            return None
+        members = find_members(context, self.intent.building, self.intent.remove_orphans)
+        run_checks(Occasion.VALIDATION, context, members, findings)
+        for group in deployment.groups:
+            if context.site_findings(group).errors and len(context.sites(group)) < len(group.locations):
+                members.wanted[group.name] = 0  # With one of its clusters unknown, its fit cannot be judged.
+        return context, members, check_limits(context, members, findings)
+
+    def _solved(self, context: Context, problem: Problem) -> Assignment | None:
+        # A seed may use a host before the workers that avoid it, but that reads like a broken rule.
+        strict = replace(problem, apart=context.deployment.avoiding_pairs())
+        if len(strict.apart) > len(problem.apart) and (assignment := solve(strict, self.deadline)):
+            return assignment
+        return solve(problem, self.deadline)
+
+    def _as_first_planned(
+        self, context: Context, members: Members, limits: Sequence[SharedLimit], problem: Problem
+    ) -> Assignment | None:
+        """Each role plans afresh. Midway through a first build, this arrives at the plan that validation showed."""
+        groups = context.deployment.groups
+        started = [group for group in groups if members.kept[group.name]]
+        if not problem.demands or not started or any(g.role == WORKER or members.wanted[g.name] for g in started):
+            return None
+        everything = list(context.owned.vms)
+        fresh = Members(wanted={group.name: group.count for group in groups}, gone_by_stage=(everything, everything))
+        first = self._solved(context, formulate(context, fresh, limits, self.intent.excluded).problem)
+        if first is None:
+            return None
+        assignment = {}
+        for demand in problem.demands:
+            still_open = {slot.spot: slot for slot in demand.slots}
+            assignment[demand.group] = [still_open[s.spot] for s in first[demand.group] if s.spot in still_open]
+        is_on_course = all(
+            Counter(vm.host_id for vm in members.kept[g.name])
+            == Counter(slot.spot.host for slot in first.get(g.name, ()))
+            for g in started
+        )
+        return assignment if is_on_course and is_valid(problem, assignment) else None
+
+
+def _planned_vms(context: Context, members: Members, assignment: Assignment) -> list[PlannedVm]:
+    planned = []
+    for group in context.deployment.groups:
+        kept, waiting = members.kept[group.name], members.waiting[group.name]
+        of_group = [PlannedVm(vm.name, group, vm.index, context.spot_of(group, vm), vm) for vm in kept]
+        slots = assignment.get(group.name, [])[: members.wanted[group.name]]  # Less any spare.
+        of_group += [PlannedVm(vm.name, group, vm.index, s.spot, vm) for vm, s in zip(waiting, slots, strict=False)]
+        taken = {vm.index for vm in of_group}
+        free = (index for index in count() if index not in taken)
+        for slot, index in zip(slots[len(waiting) :], free, strict=False):
+            of_group.append(PlannedVm(context.deployment.vm_name(group.name, index), group, index, slot.spot))
+        planned += sorted(of_group, key=lambda vm: vm.index or 0)
+    return planned
+
+
+def _advise_on_the_control_plane(plan: Plan, findings: Findings) -> None:
+    group = plan.context.deployment.group(CONTROL_PLANE)
+    hosts = Counter(vm.spot.host for vm in plan.vms if vm.group is group and vm.spot and vm.spot.host >= 0)
+    if group.scheduling.policy == "balance" and hosts and (most := hosts.most_common(1)[0])[1] > 1:
+        message = f"{most[1]} control-plane nodes share host {plan.context.snapshot.hosts.get(most[0], most[0])}."
+        findings.advise("hosts", group.path, message, "Add a host, so that no one failure can cost etcd its quorum.")

@@ -1,0 +1,64 @@
+"""The VM templates from which Cluster API makes its machines. They carry the cluster and the policy."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+
+from ..cloud.tags import ATTRIBUTE, Key
+from ..cloud.template import Attributes, render
+from ..kubernetes.manifests import Manifests, VmTemplate
+from ..lifecycle.blueprint import blueprint, target_at
+from ..lifecycle.changes import Change, Step
+from ..lifecycle.router import gateway_context
+from ..placement.resolve.context import Context
+from ..spec.model import LOAD_BALANCER, ROUTER, SEED, Group
+
+_REPLACE = 0
+
+
+def manifests_of(context: Context) -> Manifests:
+    contents = {
+        group.name: _attributes(context, group)
+        for group in context.deployment.groups
+        if group.count and group.role != SEED
+    }
+    # The cloud controller's routers come and go with Services, and must not count as the cluster's own.
+    contents[LOAD_BALANCER] = {**contents[ROUTER], "VMGROUP": None, **context.owned.tag(LOAD_BALANCER).attributes()}
+    templates = {name: VmTemplate(context.owned.template_name(name), _sealed(item)) for name, item in contents.items()}
+    networks = {kind: network.name for kind, network in context.home.networks.items()}
+    return Manifests(context.deployment, networks, templates)
+
+
+def lacks_an_image(context: Context) -> bool:
+    groups = (group for group in context.deployment.groups if group.count and group.role != SEED)
+    return not all((boot := target_at(context, group, None).boot) and boot.image for group in groups)
+
+
+def template_steps(context: Context, manifests: Manifests) -> Iterator[Step]:
+    """The provider creates a template that is missing, and never updates one."""
+    client = context.snapshot.client
+    for template in context.owned.templates:
+        wanted = manifests.templates.get(template.tag.group if template.tag else "")
+        if wanted is None and template.tag and not context.owned.vms_of(template.tag.group):
+            yield Step([Change("remove", "template", template.name)], partial(client.delete, "template", template.id))
+        elif wanted and template.tag and template.tag.details.get(Key.CONTENT, "?") not in wanted.content:
+            claim = render({"CLUSTER_UID": template.element.findtext("TEMPLATE/CLUSTER_UID")})
+            update = partial(client.assign, "template.update", template.id, f"{claim}\n{wanted.content}", _REPLACE)
+            yield Step([Change("update", "template", template.name)], update)
+
+
+def _attributes(context: Context, group: Group) -> Attributes:
+    version = context.owned.recorded(Key.KUBERNETES) or context.deployment.kubernetes_version
+    attributes = blueprint(context, group, None, {Key.KUBERNETES: version if group.is_node else None})
+    if group.role == ROUTER:
+        return {**attributes, "VROUTER": True, "CONTEXT": {**gateway_context(context), **attributes["CONTEXT"]}}
+    # The provider adds the gateway and DNS.
+    nics = [{**nic, "GATEWAY": None, "DNS": None} for nic in attributes["NIC"]]
+    return {**attributes, "NIC": nics}
+
+
+def _sealed(attributes: Attributes) -> str:
+    digest = hashlib.sha256(render(attributes).encode()).hexdigest()[:16]
+    return render({**attributes, ATTRIBUTE: {**attributes[ATTRIBUTE], Key.CONTENT: digest}}) + "\n"
