@@ -11,29 +11,34 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from .. import limits
 from ..errors import OneksError
+from ..waiter import Look
 from .kubeconfig import Kubeconfig
 
 Object = dict[str, Any]
 
 FIRST_PAUSE = 0.25
-_ATTEMPTS = 5
+_ATTEMPTS = 8  # Their pauses outlast the 10 seconds for which a router restarts.
+_ATTEMPTS_AFTER_TIMEOUTS = 3
 _PAGE = 250
 
 
 class ApiError(OneksError):
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, causes: Collection[str] = ()) -> None:
         super().__init__(message)
         self.status = status  # 0 where there was no answer.
+        self.causes = causes  # Kubernetes' own codes, such as NamespaceTerminating.
 
     @property
     def may_pass(self) -> bool:
-        return self.status in (0, 502, 503, 504)
+        """A server whose etcd has stopped still takes connections, and answers 500 or not at all."""
+        return self.status in (0, 500, 502, 503, 504)
 
 
 class Api:
@@ -87,7 +92,7 @@ class Api:
             try:
                 return self._attempt(method, path, body, kind)
             except ApiError as error:
-                if not error.may_pass or time.monotonic() > deadline:
+                if not error.may_pass or (attempt + 1 >= _ATTEMPTS_AFTER_TIMEOUTS and time.monotonic() > deadline):
                     raise
             time.sleep(FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1.5))
         return self._attempt(method, path, body, kind)
@@ -102,20 +107,37 @@ class Api:
                 return dict(json.loads(response.read(limits.REPLY_BYTES)))
         except urllib.error.HTTPError as error:
             with error:
-                raise ApiError(f"Kubernetes at {server} refused: {_reason(error)}", error.code) from None
+                reason, causes = _reason(error)
+                raise ApiError(f"Kubernetes at {server} refused: {reason}", error.code, causes) from None
         except (OSError, http.client.HTTPException, ValueError, TypeError) as error:
             cause = getattr(error, "reason", error)
             said = getattr(cause, "verify_message", None) or getattr(cause, "strerror", None) or cause
             raise ApiError(f"Kubernetes at {server} does not answer: {str(said).rstrip('.')}.") from None
 
 
-def _reason(error: urllib.error.HTTPError) -> str:
+def _reason(error: urllib.error.HTTPError) -> tuple[str, list[str]]:
+    """In words, and as codes."""
     try:
         status = json.loads(error.read(limits.TEXT_CHARACTERS))
-        causes = [cause["message"] for cause in (status.get("details") or {}).get("causes") or []]
-        return " ".join(f"{part.rstrip('.')}." for part in (status["message"], *causes))
+        causes = (status.get("details") or {}).get("causes") or []
+        sentences = (status["message"], *(cause["message"] for cause in causes))
+        return " ".join(f"{part.rstrip('.')}." for part in sentences), [cause.get("reason", "") for cause in causes]
     except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError, AttributeError):
-        return f"HTTP {error.code}."
+        return f"HTTP {error.code}.", []
+
+
+def patiently(look: Look) -> Look:
+    """For a wait that outlives a server. An API that fails for the moment is one more thing to wait for."""
+
+    def outstanding() -> Sequence[str]:
+        try:
+            return look()
+        except ApiError as error:
+            if not error.may_pass:
+                raise
+            return [str(error).rstrip(".")]
+
+    return outstanding
 
 
 def _context(kubeconfig: Kubeconfig) -> ssl.SSLContext:
