@@ -32,6 +32,7 @@ class User(Named):
     is_admin: bool
     quotas: tuple[Quota, ...]
     login_tokens: tuple[str, ...] = field(repr=False)
+    ssh_keys: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, element: ET.Element) -> User:
@@ -42,6 +43,7 @@ class User(Named):
             is_admin=_ADMINISTRATORS in ids(element, "GROUPS") or user["id"] == _ADMINISTRATORS,
             quotas=() if user["id"] == _ADMINISTRATORS else tuple(read_quotas(element)),
             login_tokens=tuple(token.text or "" for token in element.iterfind("LOGIN_TOKEN/TOKEN")),
+            ssh_keys=tuple((element.findtext("TEMPLATE/SSH_PUBLIC_KEY") or "").splitlines()),
         )
 
 

@@ -22,6 +22,7 @@ class Network(Owned):
     free_leases: int
     ranges: tuple[tuple[str, int], ...]  # The first IPv4 address of each, and its size.
     leased: frozenset[str]  # Listed only where the network was read by itself.
+    ether_range_ids: frozenset[int]  # The address ranges that hold MAC addresses alone.
 
     @classmethod
     def read(cls, element: ET.Element) -> Network:
@@ -35,6 +36,9 @@ class Network(Owned):
             free_leases=sum(size for _first, size in ranges) - number(element, "USED_LEASES"),
             ranges=tuple((first, size) for first, size in ranges if first),
             leased=frozenset(text(lease, "IP") for lease in element.iter("LEASE")),
+            ether_range_ids=frozenset(
+                number(item, "AR_ID") for item in element.iterfind("AR_POOL/AR") if text(item, "TYPE") == "ETHER"
+            ),
         )
 
     @property

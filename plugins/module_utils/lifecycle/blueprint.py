@@ -10,6 +10,7 @@ from ..placement.model.scheduler_rules import grouping_for, rules_for
 from ..placement.resolve.context import Context
 from ..placement.resolve.targets import Target, TargetDisk
 from ..placement.solver.problem import Spot
+from ..spec.appliance_text import readable_key, unreadable_part
 from ..spec.model import ROUTER, SEED, Group
 
 
@@ -89,8 +90,7 @@ def _context(context: Context, group: Group) -> Attributes:
         "NETWORK": True,
         "SET_HOSTNAME": "$NAME",
         "GROW_FS": "/",
-        # OpenNebula cannot parse a line break after a variable.
-        "SSH_PUBLIC_KEY": "\n".join([*context.deployment.kubernetes.ssh_keys, "$USER[SSH_PUBLIC_KEY]"]),
+        "SSH_PUBLIC_KEY": _ssh_keys(context, group),
         "TOKEN": True if context.snapshot.settings.onegate_endpoint else None,
         "START_SCRIPT_BASE64": encoded(group.start_script) or None,
         "USER_DATA": encoded(group.user_data) or None,
@@ -98,6 +98,14 @@ def _context(context: Context, group: Group) -> Attributes:
         "USERDATA_ENCODING": encoding,  # and as cloud-init does.
         **group.context,
     }
+
+
+def _ssh_keys(context: Context, group: Group) -> str:
+    given = context.deployment.kubernetes.ssh_keys
+    every_key = [*given, *context.snapshot.caller.ssh_keys]
+    if not group.is_node and any(map(unreadable_part, every_key)):
+        return "\n".join(filter(None, map(readable_key, every_key)))
+    return "\n".join([*given, "$USER[SSH_PUBLIC_KEY]"])  # OpenNebula cannot parse a line break after a variable.
 
 
 def _membership(context: Context, group: Group) -> Attributes | None:

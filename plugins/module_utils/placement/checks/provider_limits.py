@@ -15,6 +15,7 @@ from ..model.scheduler_rules import is_held_in_its_domain
 from ..resolve.context import Context
 
 _OR_DIRECT = "or set oneks_provisioner to direct."
+_LOAD_BALANCER_RANGE = 1  # The cloud controller takes the MAC addresses of its routers from this address range.
 
 
 def check_cluster_api(context: Context, members: Members, findings: Findings) -> None:
@@ -23,6 +24,7 @@ def check_cluster_api(context: Context, members: Members, findings: Findings) ->
         _has_what_the_seed_needs(context, members, findings)
         _names_are_free(context, findings)
         _settings_apply(context, findings)
+        _advise_on_load_balancers(context, findings)
 
 
 def provider_routers(owned: OwnedObjects) -> list[Owned]:
@@ -63,10 +65,28 @@ def _settings_apply(context: Context, findings: Findings) -> None:
     for path in unsupported:
         message = f"Provisioner cluster_api cannot pass {path[-1]} on."
         findings.error("input", path, message, f"Remove it, {_OR_DIRECT}")
+    if deployment.kubernetes.cni in ("flannel", "none"):
+        message = f"The control plane of Cluster API cannot take the network plugin {deployment.kubernetes.cni}."
+        findings.error("input", ("kubernetes", "cni"), message, f"Use canal, calico or cilium, {_OR_DIRECT}")
     url = deployment.kubernetes.opennebula_url or context.snapshot.client.connection.url
     if not context.owned.recorded(Key.TOKEN) and re.fullmatch(r"localhost|127\..*|::1", urlsplit(url).hostname or ""):
         message = "The guests would be told to reach OpenNebula at a loopback address, which is their own."
         findings.advise("access", ("kubernetes", "opennebula_url"), message, "Give a URL that they can reach.")
+
+
+def _advise_on_load_balancers(context: Context, findings: Findings) -> None:
+    if (public := context.home.networks.get("public")) is None:
+        return
+    if public.is_reservation:
+        cause = f"{public} is a reservation, from which nothing more can be reserved"
+        hint = "If you need them, use a public network that is not a reservation, and has an ETHER range with AR_ID 1."
+    elif _LOAD_BALANCER_RANGE not in public.ether_range_ids:
+        cause = f"{public} has no address range of type ETHER with AR_ID {_LOAD_BALANCER_RANGE}"
+        hint = f"If you need them, make that its second range: `onevnet addar {public.id} -s 100`."
+    else:
+        return
+    message = f"Services of type LoadBalancer will get no address: the public network {cause}."
+    findings.advise("network", context.home.location.networks["public"].path, message, hint)
 
 
 def _rules_fit_a_template(context: Context, findings: Findings) -> None:
