@@ -1,7 +1,8 @@
-"""Serve a cloud on loopback: until interrupted, or for the length of one command."""
+"""Serve a cloud on loopback, with imitated guests and Kubernetes: until interrupted, or while one command runs."""
 
 import argparse
 import os
+import secrets
 import shlex
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import yaml
 
 from .box import Sandbox
 from .errors import Refused
+from .kubernetes.clusters import Clusters
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,7 +24,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("cloud", type=Path, help="a cloud, or a file with one under the key `cloud`")
     parser.add_argument("--port", type=int, default=0, help="default: any free port")
     parser.add_argument("--step", type=float, default=0.01, help="seconds for each VM state and scheduler round")
-    parser.add_argument("--password", default="sandbox-secret", help="of the users oneadmin and tenant")
+    # Whoever can log in can run a guest command, and that runs on this machine.
+    parser.add_argument("--password", default=secrets.token_hex(), help="of oneadmin and tenant; default: a random one")
     return parser
 
 
@@ -45,7 +48,7 @@ def main(argv: list[str]) -> int:
     except (OSError, yaml.YAMLError, Refused, AttributeError, KeyError, TypeError, ValueError) as error:
         parser.error(f"{options.cloud} is not a usable cloud: {type(error).__name__}: {error}")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with box, suppress(KeyboardInterrupt):
+    with Clusters(box), box, suppress(KeyboardInterrupt):
         variables = {"ONE_URL": box.url, "ONE_USERNAME": "oneadmin", "ONE_PASSWORD": box.password}
         if command:
             return _run(command, variables)

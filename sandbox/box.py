@@ -115,6 +115,16 @@ class Sandbox:
             }
             return {kind: [one.name for one in sorted(pool, key=lambda one: one.id)] for kind, pool in kinds.items()}
 
+    def public_address(self, vm: Vm) -> str | None:
+        """The first floating address of the virtual router that is the VM's gateway."""
+        with self._clock.lock:
+            gateways = {nic["GATEWAY"] for nic in vm.template.vectors("NIC") if "GATEWAY" in nic}
+            for router in self._cloud.routers:
+                floating = [nic["VROUTER_IP"] for nic in router.template.vectors("NIC") if "VROUTER_IP" in nic]
+                if gateways.intersection(floating):
+                    return floating[0]
+            return None
+
     def settle(self) -> None:
         """Run state changes, hooks and the scheduler, without waiting for the clock, until nothing more changes."""
         self._clock.settle()

@@ -196,6 +196,7 @@ def _vm(cloud: Cloud, spec: Spec) -> None:
     vm = creation.create_vm(cloud, _owner(cloud, spec), common["template"], hold=True)
     systems = (one for one in cloud.datastores if one.kind == "system" and host.cluster.id in one.clusters)
     lifecycle.deploy(cloud, vm, host, next(systems, cloud.datastores[0]))
+    vm.deploy_id = f"one-{vm.id}"
     while vm.state != "RUNNING":
         lifecycle.succeed(cloud, vm)
 

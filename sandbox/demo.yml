@@ -15,7 +15,8 @@ datastores:
   - {id: 101, name: images, type: image, clusters: [100, 101]}
   - {id: 102, name: west-system, type: system, clusters: [101]}
 networks:
-  - {id: 0, name: public, first_ip: 192.0.2.10, size: 30, clusters: [100, 101]}
+  # On loopback, where the imitated Kubernetes API answers at a router's address.
+  - {id: 0, name: public, first_ip: 127.0.2.10, size: 30, clusters: [100, 101]}
   - {id: 1, name: east-private, first_ip: 198.51.100.10, size: 200, clusters: [100]}
   - {id: 2, name: west-private, first_ip: 203.0.113.10, size: 200, clusters: [101]}
 images:

@@ -44,8 +44,10 @@ def enter(cloud: Cloud, vm: Vm, state: str) -> None:
     elif state == "DONE":
         vm.ended = now()
         release_resources(cloud, vm)
-    elif state == "RUNNING":
-        _note_running(cloud, vm)
+    elif state == "RUNNING" and not vm.has_run:
+        vm.has_run = True
+        if cloud.on_running:
+            cloud.clock.outside(partial(cloud.on_running, vm))
     command = vm.template.vector("QEMU_GA_EXEC")
     if command and state not in ("RUNNING", "HOTPLUG") and command.get("STATUS", "EXECUTING") == "EXECUTING":
         command["STATUS"] = "CANCELLED"
@@ -56,22 +58,16 @@ def enter(cloud: Cloud, vm: Vm, state: str) -> None:
         cloud.clock.later(partial(_answer, cloud, vm, vm.journey))
 
 
-def _note_running(cloud: Cloud, vm: Vm) -> None:
-    vm.deploy_id = f"one-{vm.id}"
-    if not vm.has_run:
-        vm.has_run = True
-        if cloud.on_running:
-            cloud.clock.outside(partial(cloud.on_running, vm))
-
-
 def _answer(cloud: Cloud, vm: Vm, journey: int) -> None:
     if journey != vm.journey:
         return
     if error := _driver_error(cloud, vm):
         vm.user_template["ERROR"] = stamped(error)
         fail(cloud, vm)
-    else:
-        succeed(cloud, vm)
+        return
+    if vm.state.startswith("BOOT"):
+        vm.deploy_id = f"one-{vm.id}"  # It comes from the driver, so a boot that is only assumed leaves none.
+    succeed(cloud, vm)
 
 
 def _driver_error(cloud: Cloud, vm: Vm) -> str | None:
@@ -141,10 +137,12 @@ def _start_migration(cloud: Cloud, vm: Vm, journey: int, live: bool) -> None:
         previous.action = Action.LIVE_MIGRATE
     else:
         record.action = Action.MIGRATE
+        if vm.state != "RUNNING":
+            previous.end = now()
         if vm.state in ("RUNNING", "UNKNOWN"):
             previous.action = Action.MIGRATE
         if vm.state == "UNKNOWN":
-            history.close_previous(vm)
+            previous.running_end = now()
     capacity.arrive(vm)
     enter(cloud, vm, "MIGRATE" if live else _COLD_MIGRATION[vm.state])
 

@@ -38,7 +38,7 @@ class Right(IntEnum):
     READ = 0
     USE = 1
     MANAGE = 2
-    ADMIN = 4
+    ADMIN = 3
 
 
 def authenticate(cloud: Cloud, session: str) -> Account:

@@ -306,7 +306,7 @@ def test_a_lock_of_level_admin_stops_only_what_needs_that_right():
     with sandbox() as box:
         vm = run(box)
         box.call("vm.lock", vm.id, 3, False)
-        assert read(box, "vm.info", vm.id).findtext("LOCK/LOCKED") == "4"
+        assert read(box, "vm.info", vm.id).findtext("LOCK/LOCKED") == "3"
         with pytest.raises(Refused, match="VM is locked"):
             box.call("vm.recover", vm.id, 3)
         box.call("vm.action", "poweroff", vm.id)

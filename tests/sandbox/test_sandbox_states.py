@@ -97,7 +97,8 @@ def test_a_failed_copy_waits_on_the_new_host_for_a_recovery(box, vm, actions, fa
     act(box, vm, *actions)
     box.break_copy()
     migrate(box, vm)
-    assert (vm.state, records(box, vm)[-1], hosts_with(box, vm)) == (failure, (1, 1, "STIME"), [1])
+    left, reached = records(box, vm)
+    assert (vm.state, left[2], reached, hosts_with(box, vm)) == (failure, CLOSED, (1, 1, "STIME"), [1])
     box.mend()
     recover(box, vm, operation)
     assert (vm.state, vm.host_id, hosts_with(box, vm)) == (state, host, [host])
@@ -175,6 +176,12 @@ def test_only_an_administrators_recovery_ends_a_silence(box, state, operation):
     recover(box, vm, operation)
     assert vm.state == (RECOVERIES[state][operation] if operation <= RETRY else "DONE")
     assert hosts_with(box, vm) == ([] if vm.state == "DONE" else [vm.host_id])
+
+
+def test_a_boot_that_is_only_assumed_leaves_no_deploy_id(box):
+    vm = stuck_in(box, "BOOT")
+    recover(box, vm, SUCCESS)
+    assert (vm.has_run, read(box, "vm.info", vm.id).findtext("DEPLOY_ID")) == (True, "")
 
 
 def test_a_hard_terminate_overrides_a_shutdown_and_nothing_else(box):

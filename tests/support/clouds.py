@@ -8,6 +8,7 @@ import yaml
 from .operator import ROOT
 
 _DEMO = yaml.safe_load((ROOT / "sandbox/demo.yml").read_text())
+_DEMO["networks"][0]["first_ip"] = "192.0.2.10"  # A test that needs Kubernetes takes an address of its own.
 NETWORKS = {"public": {"id": 0}, "private": {"id": 1}}
 
 

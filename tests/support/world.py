@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox import Sandbox
+from sandbox.kubernetes.guests import Guests
 
 from .clouds import cloud, deployment
-from .guests import Guests
-from .kube import Endpoint, ImitationKubernetes
+from .kube import ImitationKubernetes, WithClient
 from .operator import Operator
 from .provider import Provider
 
@@ -20,7 +20,7 @@ _NUMBERS = itertools.count()
 class World:
     box: Sandbox
     operator: Operator
-    kubernetes: Endpoint
+    kubernetes: WithClient
     guests: Guests
     provider: Provider | None
     kubeconfig: Path

@@ -8,9 +8,9 @@ import pytest
 
 from plugins.module_utils import limits
 from sandbox import Fault, Sandbox
+from sandbox.kubernetes.pki import Authority
 from tests.support.clouds import cloud, deployment
 from tests.support.operator import Operator
-from tests.support.pki import Authority
 
 
 def access_error(operator, **options):

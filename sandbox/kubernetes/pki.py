@@ -1,7 +1,9 @@
-"""A certificate authority that lives for one test."""
+"""A certificate authority that lives for one sandbox."""
 
 import datetime
 import ipaddress
+from collections.abc import Sequence
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -12,15 +14,15 @@ _PEM = serialization.Encoding.PEM
 
 
 class Authority:
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         self.folder, self._key = folder, ec.generate_private_key(ec.SECP256R1())
         folder.mkdir(parents=True, exist_ok=True)
-        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "test authority")])
+        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "sandbox authority")])
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.path = folder / "ca.pem"
         self.path.write_bytes(self._signed(self._name, self._key, [x509.BasicConstraints(True, None), usage]))
 
-    def issue(self, name, address=None, organisation="system:masters"):
+    def issue(self, name: str, address: str | None = None, organisation: str = "system:masters") -> tuple[Path, Path]:
         """The paths of a certificate and its key."""
         key = ec.generate_private_key(ec.SECP256R1())
         parts = {NameOID.COMMON_NAME: name, NameOID.ORGANIZATION_NAME: organisation}
@@ -33,7 +35,9 @@ class Authority:
         )
         return paths
 
-    def _signed(self, subject, key, extensions):
+    def _signed(
+        self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, extensions: Sequence[x509.ExtensionType]
+    ) -> bytes:
         now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
         builder = x509.CertificateBuilder(
             self._name, subject, key.public_key(), x509.random_serial_number(), now - day, now + day

@@ -1,0 +1,1 @@
+"""What runs inside the VMs, imitated: the guest agent, RKE2 and the Kubernetes API."""
