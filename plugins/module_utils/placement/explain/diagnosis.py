@@ -16,7 +16,7 @@ from ..filters.reasons import Reason, summed_up
 from ..model.formulation import Formulation, formulate, lack, spare_vms
 from ..resolve.context import Context
 from ..resolve.shared_limits import SharedLimit
-from ..solver.bounds import common_hosts, most_that_fit, totals
+from ..solver.bounds import common_hosts, host_shortage, most_that_fit, totals
 from ..solver.greedy import greedy
 from ..solver.problem import BOTH, Demand, Ledger, Problem
 from ..solver.program import OutOfTime
@@ -157,6 +157,12 @@ class Diagnosis:
         rules = [f"{d.group}: {d.policy}" for d in [*others, last] if d.policy in ("together", "spread")]
         rules += [f"{a} avoids {b}" for a, b in problem.apart]
         tangle = f"no arrangement over the hosts holds them all{f' ({listed(rules)})' if rules else ''}"
+        if shortage := host_shortage(problem):
+            each = listed(f"{count} for {name}" for name, count in shortage.needed.items())
+            tangle = (
+                f"the groups that avoid each other need {sum(shortage.needed.values())} hosts ({each}), "
+                f"and {shortage.hosts} can take them"
+            )
         cause = f"there is too little {lacking}" if lacking else tangle
         message = (
             f"Group {group.name} ({self._size(last)}) does not fit in {self._where(group)} beside "

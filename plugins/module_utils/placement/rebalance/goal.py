@@ -150,7 +150,7 @@ class _Model:
         for pair in self.board.apart:
             a, b = (self._counts.get(name, _Counts()) for name in pair)
             for first, second in ((a.sound, b.sound), (a.arriving, b.tolerated), (a.tolerated, b.arriving)):
-                keep_apart(self.program, first, second)
+                keep_apart(self.program, dict(zip(pair, (first, second), strict=True)), [pair])
 
     def _share_a_host(self, names: Sequence[str]) -> None:
         members = [self._counts[name] for name in names if name in self._counts]

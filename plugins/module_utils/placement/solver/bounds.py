@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
+from .avoidance import cliques
 from .problem import BOTH, HOST_KINDS, Demand, Ledger, Problem, Resource, Slot
+
+
+class HostShortage(NamedTuple):
+    needed: dict[str, int]  # The fewest hosts for each of some groups that all avoid each other.
+    hosts: int  # How many can take any of them.
 
 
 def is_hopeless(problem: Problem) -> bool:
@@ -13,6 +22,8 @@ def is_hopeless(problem: Problem) -> bool:
     if any(most_that_fit(demand, ledger) < demand.count for demand in problem.demands):
         return True
     if any(needed > free for stage in BOTH for needed, free in totals(problem, stage).values()):
+        return True
+    if host_shortage(problem):
         return True
     return any(_cannot_share_a_host(members, problem, ledger) for members in problem.together_demands())
 
@@ -36,6 +47,33 @@ def most_that_fit(demand: Demand, ledger: Ledger) -> int:
     by_host = [min(room, host_limit[host]) for host, room in on_host.items()]
     by_domain = sum(min(room, domain_limit[domain]) for domain, room in in_domain.items())
     return min(max(by_host, default=0) if demand.policy == "together" else sum(by_host), by_domain, demand.count)
+
+
+def rooms_by_host(demand: Demand, ledger: Ledger) -> dict[int, int]:
+    """For each host, an upper bound for one group by itself."""
+    rooms: Counter[int] = Counter()
+    for slot in demand.slots:
+        own = tuple(use for use in slot.uses if use[0][0] in HOST_KINDS)
+        more = ledger.room(slot.uses, demand.stages, demand.count)
+        rooms[slot.spot.host] = ledger.room(own, demand.stages, min(demand.count, rooms[slot.spot.host] + more))
+    return rooms
+
+
+def fewest_hosts(demand: Demand, ledger: Ledger) -> int:
+    largest_first = sorted(rooms_by_host(demand, ledger).values(), reverse=True)
+    return bisect_left(list(accumulate(largest_first, initial=0)), demand.count)
+
+
+def host_shortage(problem: Problem) -> HostShortage | None:
+    ledger, avoiding = Ledger(problem.capacity), {group for pair in problem.apart for group in pair}
+    hosts = {d.group: {slot.spot.host for slot in d.slots} for d in problem.demands if d.group in avoiding}
+    countable = [d for d in problem.demands if min(hosts.get(d.group, ()), default=-1) >= 0]
+    fewest = {demand.group: fewest_hosts(demand, ledger) for demand in countable}
+    for clique in cliques(problem.apart):
+        needed = {group: count for group, count in fewest.items() if group in clique}
+        if sum(needed.values()) > (usable := len({host for group in needed for host in hosts[group]})):
+            return HostShortage(needed, usable)
+    return None
 
 
 def totals(problem: Problem, stage: int) -> dict[str, tuple[int, int]]:

@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 
-from .bounds import common_hosts
+from .avoidance import cliques
+from .bounds import common_hosts, fewest_hosts
 from .costs import next_share_cost
 from .problem import Assignment, Demand, Ledger, Problem, Resource, Spot, is_valid
 from .program import OutOfTime, Program, Terms
@@ -14,7 +15,7 @@ from .program import OutOfTime, Program, Terms
 Located = Sequence[tuple[Spot, int]]  # Variables that count a group's VMs, each with its spot.
 
 
-def exact(problem: Problem, deadline: float, polish: bool) -> Assignment | None:
+def exact(problem: Problem, deadline: float, polish: bool, known: Assignment | None = None) -> Assignment | None:
     program, ledger = Program(), Ledger(problem.capacity)
     usage: dict[tuple[int, Resource], dict[int, float]] = defaultdict(dict)
     located: dict[str, Located] = {}
@@ -30,10 +31,14 @@ def exact(problem: Problem, deadline: float, polish: bool) -> Assignment | None:
         program.at_most(terms, max(0, problem.capacity[stage][resource]))
     for members in problem.together_demands():
         _share_a_host(program, members, located)
-    for a, b in problem.apart:
-        keep_apart(program, located.get(a, ()), located.get(b, ()))
+    keep_apart(program, located, problem.apart)
+    _count_hosts(program, problem, located, ledger)
 
-    values = program.minimise(_objectives(program, problem, located, ledger) if polish else [], deadline)
+    start: dict[int, float] = {}
+    for group, slots in (known or {}).items():
+        held = Counter(slot.spot for slot in slots)
+        start |= {count: held[spot] for spot, count in located[group]}
+    values = program.minimise(_objectives(program, problem, located, ledger) if polish else [], deadline, start)
     if values is None:
         return None
     assignment = {
@@ -60,11 +65,16 @@ def by_host(located: Located) -> dict[Hashable, list[int]]:
     return variables_by([item for item in located if item[0].host >= 0], lambda spot: spot.host)
 
 
-def keep_apart(program: Program, first: Located, second: Located) -> None:
-    others = by_host(second)
-    for host, variables in by_host(first).items():
-        if host in others:
-            program.at_most({program.any_of(variables): 1, program.any_of(others[host]): 1}, 1)
+def keep_apart(program: Program, located: Mapping[str, Located], apart: Sequence[tuple[str, str]]) -> None:
+    """One row for each host and each set of groups that avoid each other: fewer and tighter than one for each pair."""
+    for clique in cliques(apart):
+        rivals = defaultdict(list)
+        for group in clique:
+            for host, variables in by_host(located.get(group, ())).items():
+                rivals[host].append(variables)
+        for on_host in rivals.values():
+            if len(on_host) > 1:
+                program.at_most({program.any_of(variables): 1 for variables in on_host}, 1)
 
 
 def share_cost(
@@ -88,6 +98,15 @@ def unevenness_cost(program: Program, located: Located, existing: Sequence[Spot]
 
 def _step(held: int, weight: int, added: int) -> float:
     return next_share_cost(held + added, weight)
+
+
+def _count_hosts(program: Program, problem: Problem, located: Mapping[str, Located], ledger: Ledger) -> None:
+    """Rounds up the hosts that a group needs, which the solver would otherwise learn only by branching."""
+    avoiding = {group for pair in problem.apart for group in pair}
+    for demand in problem.demands:
+        if demand.group in avoiding and all(slot.spot.host >= 0 for slot in demand.slots):
+            in_use = {program.any_of(counts): -1 for counts in by_host(located[demand.group]).values()}
+            program.at_most(in_use, -fewest_hosts(demand, ledger))
 
 
 def _share_a_host(program: Program, members: Sequence[Demand], located: Mapping[str, Located]) -> None:

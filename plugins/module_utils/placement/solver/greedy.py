@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
+from .avoidance import avoided_by_group
 from .costs import next_share_cost
 from .problem import Assignment, Demand, Ledger, Problem, Slot
 
@@ -19,14 +20,15 @@ def greedy(problem: Problem, order: Sequence[Demand], snug: bool = False) -> Ass
     ledger = Ledger(problem.capacity)
     companions = {demand.group: members for members in problem.together_demands() for demand in members}
     assignment: Assignment = {}
+    avoided_by = avoided_by_group(problem.apart)
     for demand in order:
         if demand.group in assignment:
             continue
         members = companions.get(demand.group, [demand])
         names = {member.group for member in members}
-        avoided = {other for pair in problem.apart if names.intersection(pair) for other in pair}
+        avoided = {other for name in names for other in avoided_by[name]}
         taken = {slot.spot.host for other in avoided for slot in assignment.get(other, ()) if slot.spot.host >= 0}
-        is_torn = any(names.issuperset(pair) for pair in problem.apart)
+        is_torn = not names.isdisjoint(avoided)
         if demand.group in companions:
             placed = None if is_torn else _on_one_host(members, ledger, taken, snug)
         else:
@@ -68,7 +70,7 @@ def _headroom(demand: Demand, slot: Slot, ledger: Ledger) -> float:
     return min(ledger.left(cpu, demand.stages) / demand.cpu, ledger.left(memory, demand.stages) / demand.memory)
 
 
-class _Queue(Generic[Item]):
+class LazyQueue(Generic[Item]):
     """Items by a key that changes as VMs are placed. Only the first is looked at again; None drops it."""
 
     def __init__(self, items: Iterable[Item], key: Callable[[Item], Key | None]) -> None:
@@ -105,7 +107,7 @@ class _Placer:
         for slot in slots:
             nested[slot.spot.cluster][slot.spot.domain if self._by_domain else None].append(slot)
         self._clusters = {
-            cluster: _Queue([_Queue(inner, self._slot_key) for inner in domains.values()], self._domain_key)
+            cluster: LazyQueue([LazyQueue(inner, self._slot_key) for inner in domains.values()], self._domain_key)
             for cluster, domains in nested.items()
         }
 
@@ -130,7 +132,7 @@ class _Placer:
                 return self._packed(domain, slot, remaining) if self._demand.policy == "pack" else slot
         return None
 
-    def _packed(self, queue: _Queue[Slot], roomiest: Slot, remaining: int) -> Slot:
+    def _packed(self, queue: LazyQueue[Slot], roomiest: Slot, remaining: int) -> Slot:
         """The host being filled; else the fullest that takes all the rest; else the one that takes the most."""
         current = self._filling.get(roomiest.spot.cluster)
         if current and self._room(current, 1):
@@ -147,7 +149,7 @@ class _Placer:
     def _room(self, slot: Slot, most: int) -> int:
         return self._ledger.room(slot.uses, self._demand.stages, most)
 
-    def _domain_key(self, domain: _Queue[Slot]) -> Key | None:
+    def _domain_key(self, domain: LazyQueue[Slot]) -> Key | None:
         if (slot := domain.first()) is None:
             return None
         return self._in_domain[slot.spot.domain] if self._by_domain else 0, domain.heap[0][0]

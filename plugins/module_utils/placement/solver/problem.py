@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -66,6 +66,15 @@ class Problem:
     def only(self, groups: Iterable[str]) -> Problem:
         names = set(groups)
         return replace(self, demands=[demand for demand in self.demands if demand.group in names])
+
+    def within(self, hosts: Mapping[str, Collection[int]]) -> Problem:
+        """With these groups kept to these hosts. Hosts that cannot be seen stay open."""
+
+        def narrowed(demand: Demand) -> Demand:
+            allowed = hosts[demand.group]
+            return replace(demand, slots=[s for s in demand.slots if s.spot.host < 0 or s.spot.host in allowed])
+
+        return replace(self, demands=[narrowed(d) if d.group in hosts else d for d in self.demands])
 
     def together_demands(self) -> list[list[Demand]]:
         sets = ([demand for demand in self.demands if demand.group in names] for names in self.together)

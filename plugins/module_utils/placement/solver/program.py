@@ -25,6 +25,7 @@ class Program:
     _upper: list[float] = field(default_factory=list)
     _is_integer: list[bool] = field(default_factory=list)
     _rows: list[tuple[Terms, float, float]] = field(default_factory=list)
+    _flags: dict[tuple[int, ...], int] = field(default_factory=dict)
 
     def variable(self, upper: float, is_integer: bool = True) -> int:
         self._upper.append(upper)
@@ -39,9 +40,11 @@ class Program:
 
     def any_of(self, variables: Sequence[int]) -> int:
         """A variable that must be 1 if any of these is not 0."""
-        flag = self.variable(1)
-        self.at_most({**dict.fromkeys(variables, 1), flag: -self.ceiling(variables)}, 0)
-        return flag
+        if (key := tuple(variables)) not in self._flags:
+            flag = self._flags[key] = self.variable(1)
+            for variable in variables:
+                self.at_most({variable: 1, flag: -self._upper[variable]}, 0)
+        return self._flags[key]
 
     def ceiling(self, variables: Iterable[int]) -> int:
         return int(sum(self._upper[variable] for variable in variables))
@@ -52,14 +55,19 @@ class Program:
         self.exactly({**dict.fromkeys(variables, 1), **dict.fromkeys(steps, -1)}, 0)
         return steps
 
-    def minimise(self, objectives: Sequence[Terms], deadline: float) -> list[int] | None:
-        """Find any answer, then improve it by each objective in turn. None proves that there is no answer."""
+    def minimise(self, objectives: Iterable[Terms], deadline: float, start: Terms | None = None) -> list[int] | None:
+        """Find any answer, then improve it by each objective in turn. None proves that there is no answer.
+
+        `start` has the values of some variables in an answer that is known.
+        """
         try:
             import highspy
         except ImportError:
             raise MissingLibrary("highspy") from None
 
         solver = self._loaded(highspy)
+        if start:
+            solver.setSolution(len(start), list(start), list(start.values()))
         best = _run(solver, highspy, deadline)
         if best is None:
             if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:

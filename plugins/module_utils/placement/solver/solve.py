@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from .bounds import is_hopeless
+from .avoidance import HostRequest, divide_hosts
+from .bounds import is_hopeless, rooms_by_host
 from .costs import soft_cost
 from .exact import exact
 from .greedy import greedy
-from .problem import SECOND, Assignment, Demand, Problem, Slot
+from .host_classes import divide_by_class
+from .problem import SECOND, Assignment, Demand, Ledger, Problem, Slot
 from .program import OutOfTime
 
 # Beyond this, a search for a better fit to the soft policies would cost more than it gives.
@@ -29,11 +31,14 @@ def solve(problem: Problem, deadline: float) -> Assignment | None:
             return assignment
         else:
             found.append(assignment)
-    if not found:
-        return exact(problem, deadline, may_polish)
+    best = min(found, key=lambda answer: _cost(problem, answer)) if found else _searched(problem, deadline)
+    if best is None or not may_polish:
+        return best
     with suppress(OutOfTime):
-        found += filter(None, [exact(problem, deadline, polish=True)])
-    return min(found, key=lambda assignment: _cost(problem, assignment))
+        polished = exact(problem, deadline, polish=True, known=best) or best
+        # Between equals, a greedy answer has followed the finer wishes of each policy, and a searched one has not.
+        return min([*found, polished], key=lambda answer: _cost(problem, answer))
+    return best
 
 
 def is_feasible(problem: Problem, deadline: float) -> bool:
@@ -42,10 +47,35 @@ def is_feasible(problem: Problem, deadline: float) -> bool:
         return True
     if is_hopeless(problem):
         return False
-    return any(answer is not None for answer in answers) or exact(problem, deadline, polish=False) is not None
+    return any(answer is not None for answer in answers) or _searched(problem, deadline) is not None
+
+
+def _searched(problem: Problem, deadline: float) -> Assignment | None:
+    hosts = divide_by_class(problem, deadline) if problem.apart else {}
+    if hosts is None:
+        return None
+    if hosts and (answer := next(filter(None, _in_each_order(problem.within(hosts))), None)):
+        return answer
+    return exact(problem, deadline, polish=False)
 
 
 def _greedy_answers(problem: Problem) -> Iterator[Assignment | None]:
+    yield from _in_each_order(problem)
+    if problem.apart:  # The first group may have taken a little of every host.
+        yield from _in_each_order(problem.within(divide_hosts(list(_host_requests(problem)), problem.apart)))
+
+
+def _host_requests(problem: Problem) -> Iterator[HostRequest]:
+    ledger, avoiding = Ledger(problem.capacity), {group for pair in problem.apart for group in pair}
+    for demand in (demand for demand in problem.demands if demand.count and demand.group in avoiding):
+        rooms, spots = rooms_by_host(demand, ledger), {slot.spot.host: slot.spot for slot in demand.slots}
+        spreads = (resource for slot in demand.slots for resource, _one in slot.uses if resource[0] == "spread")
+        most = max((ledger.left(resource, demand.stages) for resource in spreads), default=demand.count)
+        by_spot = {spot: rooms[host] for host, spot in spots.items() if host >= 0}
+        yield HostRequest(demand.group, demand.count, demand.policy, by_spot, most)
+
+
+def _in_each_order(problem: Problem) -> Iterator[Assignment | None]:
     def ease(demand: Demand) -> tuple[int, ...]:
         strictness = {"together": 0, "spread": 1, "balance": 2, "pack": 3}.get(demand.policy, 4)
         return strictness, len(demand.slots), -demand.memory * demand.cpu

@@ -1,0 +1,3 @@
+---
+bugfixes:
+  - Groups that avoid each other get a verdict where the search used to run out of time, and a refusal says how many hosts they need.
