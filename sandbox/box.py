@@ -116,9 +116,9 @@ class Sandbox:
             return {kind: [one.name for one in sorted(pool, key=lambda one: one.id)] for kind, pool in kinds.items()}
 
     def public_address(self, vm: Vm) -> str | None:
-        """The first floating address of the virtual router that is the VM's gateway."""
+        """The first floating address of the virtual router that is the VM's gateway, or that it belongs to."""
         with self._clock.lock:
-            gateways = {nic["GATEWAY"] for nic in vm.template.vectors("NIC") if "GATEWAY" in nic}
+            gateways = {nic.get(key) for nic in vm.template.vectors("NIC") for key in ("GATEWAY", "VROUTER_IP")}
             for router in self._cloud.routers:
                 floating = [nic["VROUTER_IP"] for nic in router.template.vectors("NIC") if "VROUTER_IP" in nic]
                 if gateways.intersection(floating):
