@@ -124,7 +124,8 @@ def host(cloud: Cloud, record: Host) -> str:
     unreported = ("TOTALCPU", "TOTALMEMORY") if record.state == HOST_OFFLINE else ()
     return element(
         "HOST",
-        fields(ID=record.id, NAME=record.name, STATE=record.state, PREV_STATE=record.state, IM_MAD="kvm", VM_MAD="kvm"),
+        fields(ID=record.id, NAME=record.name, STATE=record.state, PREV_STATE=record.state),
+        fields(IM_MAD=record.template.text("IM_MAD"), VM_MAD="kvm"),
         fields(CLUSTER_ID=record.cluster.id, CLUSTER=record.cluster.name),
         element(
             "HOST_SHARE",
