@@ -43,7 +43,7 @@ def perform(cloud: Cloud, vm: Vm, name: str) -> None:
         recovery.delete(cloud, vm)
         return
     if name == "resume":
-        quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, "RUNNING"), vm.charges)
+        quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(cloud, vm, "RUNNING"), vm.charges)
     if state in ("BOOT_POWEROFF", "BOOT_SUSPENDED"):
         record = history.repeat(vm, vm.history[-1])
         record.action, record.running_start = Action.RESUME, now()

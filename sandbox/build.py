@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from . import creation, leases, lifecycle, quotas
+from . import creation, leases, lifecycle, quotas, storage
 from .cloud import Cloud
 from .model import (
     HOST_DISABLED,
     HOST_OFFLINE,
     IMAGE_DISABLED,
     IMAGE_ERROR,
+    IMAGE_TYPES,
     Account,
     Datastore,
     Host,
@@ -20,7 +21,7 @@ from .model import (
     Record,
 )
 from .pool import Pool, R
-from .template import Template, Vector
+from .template import Template, Vector, parse
 
 Spec = Mapping[str, Any]
 
@@ -34,6 +35,7 @@ _STOCK_DATASTORES = [
 
 def build(cloud: Cloud, spec: Spec) -> None:
     cloud.version = str(spec.get("version", cloud.version))
+    cloud.conf = parse(spec.get("conf", ""))
     if not spec.get("onegate", True):
         cloud.onegate = ""
     _install(cloud)
@@ -136,8 +138,7 @@ def _datastore(cloud: Cloud, spec: Spec) -> None:
     if kind == "system":
         datastore.template["SHARED"] = "NO" if datastore.on_hosts else "YES"
     else:
-        link = "NONE" if driver == "shared" else "SYSTEM"
-        datastore.template.update(DS_MAD="fs", CLONE_TARGET="SYSTEM", LN_TARGET=link)
+        datastore.template = Template({"DS_MAD": "fs", **datastore.template, **storage.targets_of(driver)})
 
 
 def _security_group(cloud: Cloud, spec: Spec) -> None:
@@ -152,11 +153,12 @@ def _network(cloud: Cloud, spec: Spec) -> None:
         parent = cloud.networks[spec["reserved_from"]]
         leases.reserve(cloud, parent, _owner(cloud, spec), common["id"], common["name"], spec["size"])
         return
-    first = leases.number(spec["first_ip"])
-    network = Network(
-        **common, public=_is_public(spec), clusters=list(spec["clusters"]), first=first, size=spec["size"]
-    )
-    network.leases.update(dict.fromkeys(range(first, first + spec.get("held", 0)), leases.HELD))
+    network = Network(**common, public=_is_public(spec), clusters=list(spec["clusters"]))
+    plain = [{"TYPE": "IP4", "IP": spec["first_ip"], "SIZE": spec["size"]}] if spec.get("size") else []
+    for given in Template.of({"AR": [*plain, *spec.get("ranges", [])]}).vectors("AR"):
+        leases.add_range(network, given)
+    for span in network.ranges[:1]:
+        network.leases.update(dict.fromkeys(span.addresses[: spec.get("held", 0)], leases.HELD))
     cloud.networks.add(network)
 
 
@@ -165,6 +167,7 @@ def _image(cloud: Cloud, spec: Spec) -> None:
     common = _common(cloud, cloud.images, spec, {"DEV_PREFIX": "vd"})
     image = cloud.images.add(Image(**common, datastore=datastore, path=spec["path"], size=spec.get("size", IMAGE_SIZE)))
     image.public, image.persistent = _is_public(spec), bool(spec.get("persistent"))
+    image.type, image.format = IMAGE_TYPES.index(spec.get("type", "OS")), spec.get("format", image.format)
     image.state = {"error": IMAGE_ERROR, "disabled": IMAGE_DISABLED}.get(spec.get("state", ""), image.state)
     if image.state == IMAGE_ERROR:
         image.template["ERROR"] = lifecycle.stamped("Error copying image in the datastore: download failed", " : ")
@@ -205,6 +208,7 @@ def _tenant(cloud: Cloud, spec: Spec) -> None:
     cloud.sees_hosts = bool(spec.get("sees_hosts"))
     cloud.creates_routers = bool(spec.get("creates_routers", True))
     cloud.withheld_clusters = set(spec.get("withheld_clusters", []))
+    cloud.withheld_hosts = set(spec.get("withheld_hosts", []))
     accounts = {"quota": cloud.users[2], "group_quota": cloud.groups[1], "default_quota": cloud.default_quota}
     for key, account in accounts.items():
-        quotas.set_limits(account, Template.of(spec.get(key, {})))
+        quotas.set_limits(cloud, account, Template.of(spec.get(key, {})))

@@ -34,7 +34,7 @@ def shortage(host: Host, vms: Sequence[Vm]) -> Shortage | None:
 
 
 def disk_fits(host: Host, datastore: Datastore, size: int) -> bool:
-    return size == 0 or size <= (host.free_disk if datastore.on_hosts else datastore.available)
+    return size == 0 or size < (host.free_disk if datastore.on_hosts else datastore.available)
 
 
 def _devices(host: Host, requests: list[Vector]) -> list[Vector] | None:

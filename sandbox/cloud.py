@@ -6,7 +6,7 @@ from .agent import Guest
 from .clock import Clock
 from .model import Account, Datastore, Document, Host, Image, MarketApp, Network, Record, Router, Vm, VmGroup
 from .pool import Pool
-from .template import integers
+from .template import Template, integers
 
 
 class Cloud:
@@ -15,6 +15,7 @@ class Cloud:
         self.password = password
         self.version = "7.4.0"
         self.onegate = "http://127.0.0.1:5030"  # Only ever shown; nothing listens or connects there.
+        self.conf = Template()  # What the site has added to the stock oned.conf.
 
         self.users = Pool[Account]("USER", "user")
         self.groups = Pool[Account]("GROUP", "group")
@@ -36,6 +37,7 @@ class Cloud:
         self.sees_hosts = False
         self.creates_routers = True
         self.withheld_clusters: set[int] = set()
+        self.withheld_hosts: set[int] = set()
 
         # The scheduler's queue: VMs that are pending, or that wait to be moved.
         self.waiting: dict[int, Vm] = {}

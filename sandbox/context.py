@@ -21,8 +21,9 @@ def complete(cloud: Cloud, vm: Vm, given: Vector) -> Vector:
     if is_yes(context.get("NETWORK")):
         for nic in vm.template.vectors("NIC"):
             network = cloud.networks.by_id.get(int(nic["NETWORK_ID"]))
+            span = network.ranges[int(nic["AR_ID"])].attributes if network and "AR_ID" in nic else {}
             for key, source in _NIC_KEYS.items():
-                inherited = network.template.text(source) if network else ""
+                inherited = span.get(source) or (network.template.text(source) if network else "")
                 context[f"ETH{nic['NIC_ID']}_{key}"] = nic.get(source, inherited)
     if is_yes(context.get("TOKEN")):
         if not context.setdefault("ONEGATE_ENDPOINT", cloud.onegate):

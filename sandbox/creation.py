@@ -28,7 +28,7 @@ def create_vm(cloud: Cloud, user: Account, given: Template, hold: bool) -> Vm:
             _attach_nic(vm, index, network)
         for index, image in enumerate(images):
             _attach_disk(vm, index, image)
-        quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, "HOLD"))
+        quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(cloud, vm, "HOLD"))
         if membership := vm.user_template.vector("VMGROUP"):
             del vm.user_template["VMGROUP"]
             group = _find(cloud, user, cloud.vmgroups, membership, "VMGROUP", "VMGROUP_NAME")
@@ -86,11 +86,13 @@ def _find(cloud: Cloud, user: Account, pool: Pool[R], vector: Vector, prefix: st
 
 
 def find_network(cloud: Cloud, user: Account, nic: Vector) -> Network:
-    """The NIC's network, once the user is known to have the use of it and of the NIC's security groups."""
-    for group in integers(nic.get("SECURITY_GROUPS", "")):
+    """The NIC's network, once the user is known to have the use of it and of every security group involved."""
+    network = _find(cloud, user, cloud.networks, nic, "NETWORK", "NETWORK")
+    holders = (nic, network.template, *(span.attributes for span in network.ranges))
+    for group in (group for holder in holders for group in integers(holder.get("SECURITY_GROUPS", ""))):
         if group in cloud.security_groups.by_id:
             fetch(cloud, user, cloud.security_groups, group, Right.USE)
-    return _find(cloud, user, cloud.networks, nic, "NETWORK", "NETWORK")
+    return network
 
 
 def _find_image(cloud: Cloud, user: Account, disk: Vector) -> Image | None:
@@ -104,15 +106,16 @@ def _listed(ids: Iterable[int]) -> str:
 
 def _attach_nic(vm: Vm, index: int, network: Network) -> None:
     nic = vm.template.vectors("NIC")[index]
-    nic.update(NETWORK=network.name, NETWORK_ID=str(network.id), NIC_ID=str(index), AR_ID="0")
+    nic.update(NETWORK=network.name, NETWORK_ID=str(network.id), NIC_ID=str(index))
     nic.update(BRIDGE="br0", BRIDGE_TYPE="linux", VN_MAD="bridge", TARGET=f"one-{vm.id}-{index}")
     nic.update(CLUSTER_ID=_listed(network.clusters), NAME=nic.get("NAME", f"NIC{index}"))
     nic["SECURITY_GROUPS"] = _listed({0, *integers(nic.get("SECURITY_GROUPS", ""))})
+    if vlan := network.template.text("VLAN_ID"):
+        nic["VLAN_ID"] = vlan
     if is_yes(nic.get("FLOATING_ONLY")):
         nic["MAC"] = leases.mac(vm.id << 8 | index)
     else:
-        address = leases.take(network, ("VM", vm.id), nic.get("IP", ""))
-        nic.update(IP=leases.ip(address), MAC=leases.mac(address))
+        nic.update(leases.take(network, ("VM", vm.id), nic.get("IP", "")))
 
 
 def _attach_disk(vm: Vm, index: int, image: Image | None) -> None:
@@ -125,7 +128,7 @@ def _attach_disk(vm: Vm, index: int, image: Image | None) -> None:
     if image.state in (IMAGE_DISABLED, IMAGE_ERROR):
         state = "DISABLED" if image.state == IMAGE_DISABLED else "ERROR"
         raise Refused(f"DISK {index}: Cannot acquire image {image.id}, it is in state: {state}")
-    if image.persistent and image.vms:
+    if image.persistent and image.vms and image.template.text("PERSISTENT_TYPE") != "SHAREABLE":
         raise Refused(f"DISK {index}: Cannot acquire image {image.id}, it is persistent and already in use")
     size = integer(disk.get("SIZE"), image.size)
     if size < image.size:
@@ -135,7 +138,8 @@ def _attach_disk(vm: Vm, index: int, image: Image | None) -> None:
     datastore = image.datastore
     disk.update(IMAGE=image.name, IMAGE_ID=str(image.id), SIZE=str(size), ORIGINAL_SIZE=str(image.size))
     disk.update(DATASTORE=datastore.name, DATASTORE_ID=str(datastore.id), CLUSTER_ID=_listed(datastore.clusters))
-    disk.update(TM_MAD=datastore.driver, TYPE="FILE", CLONE_TARGET="SYSTEM", LN_TARGET="NONE")
+    disk.update(TM_MAD=datastore.driver, TYPE="FILE")
+    disk.update({key: datastore.template.text(key) for key in ("CLONE_TARGET", "LN_TARGET")})
     disk.update({"PERSISTENT": "YES", "CLONE": "NO"} if image.persistent else {"CLONE": "YES"})
 
 

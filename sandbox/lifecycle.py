@@ -3,7 +3,7 @@
 import time
 from functools import partial
 
-from . import capacity, history, leases, quotas, vmgroups
+from . import capacity, history, leases, quotas, storage, vmgroups
 from .cloud import Cloud
 from .model import HOST_ERROR, HOST_MONITORED, Action, Datastore, Host, Vm, now
 from .states import FAILED, ON_NO_HOST, ON_TWO_HOSTS, PASSING
@@ -51,7 +51,7 @@ def enter(cloud: Cloud, vm: Vm, state: str) -> None:
     command = vm.template.vector("QEMU_GA_EXEC")
     if command and state not in ("RUNNING", "HOTPLUG") and command.get("STATUS", "EXECUTING") == "EXECUTING":
         command["STATUS"] = "CANCELLED"
-    quotas.charge(cloud, vm, quotas.vm_charges(vm, state))
+    quotas.charge(cloud, vm, quotas.vm_charges(cloud, vm, state))
     if state not in PASSING:
         cloud.wake_scheduler()
     elif state not in cloud.silent_states:
@@ -108,7 +108,10 @@ def release_resources(cloud: Cloud, vm: Vm) -> None:
 
 
 def deploy(cloud: Cloud, vm: Vm, host: Host, datastore: Datastore) -> None:
-    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, "RUNNING", host), vm.charges)
+    modes = storage.transfer_modes(cloud, vm, datastore)
+    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(cloud, vm, "RUNNING", host), vm.charges)
+    for index, targets in modes.items():
+        vm.template.vectors("DISK")[index].update(targets)
     state = _FIRST_COPY.get(vm.history[-1].action, "PROLOG") if vm.history else "PROLOG"
     history.add(vm, host, datastore).start = now()
     capacity.arrive(vm)
@@ -118,9 +121,9 @@ def deploy(cloud: Cloud, vm: Vm, host: Host, datastore: Datastore) -> None:
 
 def migrate(cloud: Cloud, vm: Vm, host: Host, datastore: Datastore, live: bool) -> None:
     """The new history record shows at once, while the VM keeps its state for one more step."""
-    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(vm, vm.state, host), vm.charges)
+    quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(cloud, vm, vm.state, host), vm.charges)
     history.add(vm, host, datastore)
-    quotas.charge(cloud, vm, quotas.vm_charges(vm, vm.state))
+    quotas.charge(cloud, vm, quotas.vm_charges(cloud, vm, vm.state))
     automatic = vm.template.text("AUTOMATIC_DS_REQUIREMENTS")
     if automatic and "TM_MAD" not in automatic:
         vm.template["AUTOMATIC_DS_REQUIREMENTS"] = f'{automatic} & (TM_MAD = "{datastore.driver}")'

@@ -15,6 +15,7 @@ Charges = dict[tuple[str, str, str], float]
 
 HOST_MONITORED, HOST_ERROR, HOST_DISABLED, HOST_OFFLINE = 2, 3, 4, 8
 IMAGE_READY, IMAGE_DISABLED, IMAGE_LOCKED, IMAGE_ERROR = 1, 3, 4, 5
+IMAGE_TYPES = ("OS", "CDROM", "DATABLOCK")
 
 
 def now() -> int:
@@ -53,10 +54,16 @@ class Account(Record):
     limits: dict[tuple[str, str], dict[str, float]] = field(default_factory=dict)
     used: Charges = field(default_factory=dict)
     tokens: dict[str, float] = field(default_factory=dict, repr=False)  # Login token to its time of expiry.
+    token_groups: dict[str, int] = field(default_factory=dict, repr=False)  # Of those that are for one group.
+    other_gids: set[int] = field(default_factory=set)
+
+    @property
+    def gids(self) -> set[int]:
+        return {self.gid, *self.other_gids}
 
     @property
     def is_admin(self) -> bool:
-        return self.gid == 0
+        return self.id == 0 or 0 in self.gids
 
 
 @dataclass(eq=False)
@@ -123,16 +130,35 @@ class Datastore(Record):
     @property
     def available(self) -> int:
         limit = integer(self.template.text("LIMIT_MB"))
-        return self.free if limit < 0 else min(self.free, limit - self.used)
+        return self.free if limit < 0 else max(0, limit - self.used)
+
+
+@dataclass(eq=False)
+class AddressRange:
+    id: int
+    first: int  # The first address, as a number. Where it has no IPv4 addresses, the end of the first MAC.
+    size: int
+    attributes: Vector  # TYPE, SHARED, and whatever overrules the network's.
+    next_index: int = 0
+
+    @property
+    def addresses(self) -> range:
+        return range(self.first, self.first + self.size)
+
+    @property
+    def has_ipv4(self) -> bool:
+        return self.attributes["TYPE"].startswith("IP4")
+
+    @property
+    def shared(self) -> bool:
+        return is_yes(self.attributes["SHARED"])
 
 
 @dataclass(kw_only=True, eq=False)
 class Network(Record):
     clusters: list[int]
-    first: int  # The first address, as a number.
-    size: int
+    ranges: list[AddressRange] = field(default_factory=list)
     parent: int | None = None
-    next_index: int = 0
     leases: dict[int, tuple[str, int]] = field(default_factory=dict)  # Address to its holder: ("VM", 3).
 
 
@@ -141,6 +167,8 @@ class Image(Record):
     datastore: Datastore
     path: str
     size: int
+    type: int = 0  # An index of IMAGE_TYPES.
+    format: str = "qcow2"
     persistent: bool = False
     state: int = IMAGE_READY
     vms: set[int] = field(default_factory=set)
@@ -272,6 +300,11 @@ class Vm(Record):
 
     @property
     def system_disk(self) -> int:
-        """The space that it takes in a system datastore. A persistent image stays in its own datastore."""
+        """The space that it takes in a system datastore."""
         disks = self.template.vectors("DISK")
-        return sum(integer(disk.get("SIZE"), 0) for disk in disks if not is_yes(disk.get("PERSISTENT")))
+        return sum(integer(disk.get("SIZE"), 0) for disk in disks if target_of(disk) == "SYSTEM")
+
+
+def target_of(disk: Vector) -> str:
+    """Where a disk is kept: SYSTEM, SELF for its image's datastore, or NONE for the image itself."""
+    return disk.get("CLONE_TARGET" if is_yes(disk.get("CLONE")) else "LN_TARGET", "SYSTEM")

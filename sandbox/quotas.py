@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 
+from . import storage
 from .cloud import Cloud
 from .errors import Refused
 from .model import Account, Charges, Datastore, Host, Record, Vm
 from .rights import denied
 from .states import SWITCHED_OFF
-from .template import Template, Vector, decimal, integers, is_yes, to_xml
+from .template import Template, Vector, decimal, integers, to_xml
 
 DEFAULT, UNLIMITED = -1, -2
 _COUNTED = ["VMS", "CPU", "MEMORY", "PCI_DEV", "PCI_NIC"]
-METRICS = {
+_METRICS = {
     "DATASTORE": ["IMAGES", "SIZE"],
     "NETWORK": ["LEASES"],
     "VM": [*_COUNTED, *(f"RUNNING_{metric}" for metric in _COUNTED), "SYSTEM_DISK_SIZE"],
@@ -19,12 +20,17 @@ METRICS = {
 }
 
 
+def _metrics(cloud: Cloud) -> dict[str, list[str]]:
+    generic = [prefix + name for name in cloud.conf.texts("QUOTA_VM_ATTRIBUTE") for prefix in ("", "RUNNING_")]
+    return {**_METRICS, "VM": [*_METRICS["VM"], *generic]}
+
+
 def _id_key(section: str) -> str:
     return "CLUSTER_IDS" if section == "VM" else "ID"
 
 
-def set_limits(account: Account, template: Template) -> None:
-    for section, metrics in METRICS.items():
+def set_limits(cloud: Cloud, account: Account, template: Template) -> None:
+    for section, metrics in _metrics(cloud).items():
         for entry in template.vectors(section):
             given = {metric: decimal(entry[metric], -3) for metric in metrics if metric in entry}
             if any(limit < UNLIMITED for limit in given.values()):
@@ -44,11 +50,13 @@ def lease_charges(nics: list[Vector]) -> Charges:
     return charges
 
 
-def vm_charges(vm: Vm, state: str, host: Host | None = None) -> Charges:
+def vm_charges(cloud: Cloud, vm: Vm, state: str, host: Host | None = None) -> Charges:
     """What a VM costs in that state. It counts against a cluster's quota only once it has a host there."""
     if state == "DONE":
         return {}
     amounts = {"VMS": 1, "CPU": vm.cpu, "MEMORY": vm.memory, "PCI_DEV": len(vm.template.vectors("PCI"))}
+    for name in cloud.conf.texts("QUOTA_VM_ATTRIBUTE"):
+        amounts[name] = decimal(vm.template.text(name) or vm.user_template.text(name), 0)
     if state not in SWITCHED_OFF:
         amounts |= {f"RUNNING_{metric}": amount for metric, amount in amounts.items()}
     amounts["SYSTEM_DISK_SIZE"] = vm.system_disk
@@ -56,7 +64,8 @@ def vm_charges(vm: Vm, state: str, host: Host | None = None) -> Charges:
     scopes = [""] if cluster is None else ["", str(cluster)]
     charges: Charges = defaultdict(float)
     charges.update({("VM", scope, metric): amount for scope in scopes for metric, amount in amounts.items()})
-    charges.update(lease_charges([nic for nic in vm.template.vectors("NIC") if not is_yes(nic.get("FLOATING_ONLY"))]))
+    charges.update(lease_charges(vm.template.vectors("NIC")))  # Even for a NIC that has a floating address only.
+    charges.update({("DATASTORE", str(key), "SIZE"): size for key, size in storage.beside_images(vm).items()})
     for disk in vm.template.vectors("DISK"):
         if "IMAGE_ID" in disk:
             charges["IMAGE", disk["IMAGE_ID"], "RVMS"] += 1
@@ -78,7 +87,7 @@ def check(cloud: Cloud, uid: int, gid: int, wanted: Charges, paid: Charges | Non
     for kind, account in _accounts(cloud, uid, gid):
         defaults = cloud.default_quota.limits if kind == "user" else {}
         for section, ids in sorted(account.limits.keys() | defaults.keys()):
-            for metric in METRICS[section]:
+            for metric in _metrics(cloud)[section]:
                 limit = account.limits.get((section, ids), {}).get(metric, DEFAULT)
                 if limit == DEFAULT:
                     limit = defaults.get((section, ids), {}).get(metric, UNLIMITED)
@@ -102,12 +111,12 @@ def _show(amount: float) -> str:
     return str(int(amount)) if amount == int(amount) else f"{amount:.2f}"
 
 
-def quotas_xml(account: Account) -> str:
+def quotas_xml(cloud: Cloud, account: Account) -> str:
     # An entry appears when it has a limit or some usage; one for a cluster, only with a limit.
     in_use = {(section, ids) for (section, ids, _), amount in account.used.items() if amount}
     shown = account.limits.keys() | {(section, ids) for section, ids in in_use if section != "VM" or not ids}
     parts = []
-    for section, metrics in METRICS.items():
+    for section, metrics in _metrics(cloud).items():
         entries = []
         for ids in sorted(ids for other, ids in shown if other == section):
             entry = {_id_key(section): ids} if ids else {}

@@ -11,6 +11,7 @@ from . import facts, leases
 from .cloud import Cloud
 from .model import (
     HOST_OFFLINE,
+    AddressRange,
     Datastore,
     Document,
     History,
@@ -155,29 +156,35 @@ def datastore(cloud: Cloud, record: Datastore) -> str:
     )
 
 
-def network(cloud: Cloud, record: Network, shown_leases: Iterable[int] | None = None) -> str:
-    """Pools abridge the address range; `vn.info` passes the leases that its caller may see."""
-    first, last = record.first, record.first + record.size - 1
-    span = fields(ALLOCATED=leases.allocated(record)) if shown_leases is None and record.leases else ""
-    span += fields(AR_ID=0, IP=leases.ip(first), MAC=leases.mac(first), NEXT_INDEX=record.next_index)
-    span += fields(SHARED="NO", SIZE=record.size, TYPE="IP4")
-    if shown_leases is not None and record.size:
-        span += fields(MAC_END=leases.mac(last), IP_END=leases.ip(last), USED_LEASES=len(record.leases))
-        listed = [{"IP": leases.ip(one), "MAC": leases.mac(one), **dict([record.leases[one]])} for one in shown_leases]
-        span += template({"LEASE": listed}, "LEASES")
+def _address_range(record: Network, span: AddressRange, shown_leases: list[int] | None) -> str:
+    held = leases.allocated(record, span)
+    values: dict[str, object] = {**span.attributes, **leases.shown(span, span.first)}
+    values.update(AR_ID=span.id, NEXT_INDEX=span.next_index, SIZE=span.size)
+    values = dict(sorted(values.items()))
+    if shown_leases is None:
+        return template({"ALLOCATED": held or [], **values}, "AR")
+    values.update({f"{key}_END": value for key, value in reversed(leases.shown(span, span.addresses[-1]).items())})
+    listed = [{**leases.shown(span, at), **dict([record.leases[at]])} for at in shown_leases if at in span.addresses]
+    return element("AR", fields(**values, USED_LEASES=len(held.split()) // 2), template({"LEASE": listed}, "LEASES"))
+
+
+def network(cloud: Cloud, record: Network, shown_leases: list[int] | None = None) -> str:
+    """Pools abridge the address ranges; `vn.info` passes the leases that its caller may see."""
     return element(
         "VNET",
         _owned(cloud, record),
         id_list("CLUSTERS", record.clusters),
         fields(BRIDGE="br0", BRIDGE_TYPE="linux", STATE=1, PREV_STATE=1),
         fields(PARENT_NETWORK_ID="" if record.parent is None else record.parent, VN_MAD="bridge", PHYDEV=""),
-        fields(VLAN_ID="", OUTER_VLAN_ID="", VLAN_ID_AUTOMATIC=0, OUTER_VLAN_ID_AUTOMATIC=0),
+        fields(
+            VLAN_ID=record.template.text("VLAN_ID"), OUTER_VLAN_ID="", VLAN_ID_AUTOMATIC=0, OUTER_VLAN_ID_AUTOMATIC=0
+        ),
         fields(USED_LEASES=len(record.leases)),
         id_list("VROUTERS", {holder for kind, holder in record.leases.values() if kind == "VROUTER"}),
         id_list("UPDATED_VMS", {holder for kind, holder in record.leases.values() if kind == "VM" and holder >= 0}),
         fields(OUTDATED_VMS="", UPDATING_VMS="", ERROR_VMS=""),
         template(record.template),
-        element("AR_POOL", element("AR", span) if record.size else ""),
+        element("AR_POOL", *(_address_range(record, span, shown_leases) for span in record.ranges)),
     )
 
 
@@ -186,8 +193,9 @@ def image(cloud: Cloud, record: Image) -> str:
     return element(
         "IMAGE",
         _owned(cloud, record),
-        fields(TYPE=0, DISK_TYPE=0, PERSISTENT=int(record.persistent), REGTIME=record.created, MODTIME=record.created),
-        fields(SOURCE=f"/var/lib/one/datastores/image-{record.id}", PATH=record.path, FORMAT="qcow2", FS=""),
+        fields(TYPE=record.type),
+        fields(DISK_TYPE=0, PERSISTENT=int(record.persistent), REGTIME=record.created, MODTIME=record.created),
+        fields(SOURCE=f"/var/lib/one/datastores/image-{record.id}", PATH=record.path, FORMAT=record.format, FS=""),
         fields(SIZE=record.size, STATE=record.shown_state, PREV_STATE=record.shown_state, RUNNING_VMS=len(record.vms)),
         fields(CLONING_OPS=0, CLONING_ID=-1, TARGET_SNAPSHOT=-1),
         fields(DATASTORE_ID=record.datastore.id, DATASTORE=record.datastore.name),
@@ -212,7 +220,7 @@ def marketapp(cloud: Cloud, record: MarketApp) -> str:
         "MARKETPLACEAPP",
         _owned(cloud, record),
         fields(REGTIME=record.created, ZONE_ID=0, ORIGIN_ID=-1, SOURCE=record.source, MD5="", SIZE=record.size),
-        fields(DESCRIPTION="", VERSION="1.0", FORMAT="qcow2", APPTEMPLATE64=""),
+        fields(DESCRIPTION="", VERSION="1.0", FORMAT="qcow2", APPTEMPLATE64=record.template.text("APPTEMPLATE64")),
         fields(MARKETPLACE_ID=0, MARKETPLACE="OpenNebula Public", STATE=1, TYPE=1),
         template(record.template),
     )

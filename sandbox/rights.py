@@ -1,6 +1,7 @@
 """Who may do what: sessions, ownership, the default VDC, locks and restricted attributes."""
 
 import time
+from dataclasses import replace
 from enum import IntEnum
 
 from .cloud import Cloud
@@ -45,7 +46,10 @@ def authenticate(cloud: Cloud, session: str) -> Account:
     name, _, secret = session.partition(":")
     for user in cloud.users:
         if user.name == name and (secret == cloud.password or user.tokens.get(secret, 0) > time.time()):
-            return user
+            # A token for one group makes that the user's only one, for this call.
+            return (
+                replace(user, gid=user.token_groups[secret], other_gids=set()) if secret in user.token_groups else user
+            )
     raise Refused("User couldn't be authenticated, aborting call.", AUTHENTICATION)
 
 
@@ -54,7 +58,7 @@ def denied(user: Account, reason: str) -> Refused:
 
 
 def may_deploy_to(cloud: Cloud, user: Account, host: Host) -> bool:
-    return user.is_admin or host.cluster.id not in cloud.withheld_clusters
+    return user.is_admin or not (host.cluster.id in cloud.withheld_clusters or host.id in cloud.withheld_hosts)
 
 
 def may_use(cloud: Cloud, user: Account, pool: Pool[R], record: Record) -> bool:
@@ -63,7 +67,7 @@ def may_use(cloud: Cloud, user: Account, pool: Pool[R], record: Record) -> bool:
     if pool.tag in ("HOST", "CLUSTER"):
         return cloud.sees_hosts
     if pool.tag == "GROUP":
-        return record.id == user.gid
+        return record.id in user.gids
     # The default VDC grants the datastores and networks of its clusters, but not reservations.
     if isinstance(record, Datastore) or (isinstance(record, Network) and record.parent is None):
         return not cloud.withheld_clusters.issuperset(record.clusters)
@@ -86,11 +90,26 @@ def fetch(cloud: Cloud, user: Account, pool: Pool[R], object_id: int, right: Rig
     return record
 
 
-def check_restricted(user: Account, template: Template, base: Template | None = None) -> None:
+def restricted_names(cloud: Cloud) -> list[str]:
+    """The attribute of a generic quota is restricted too."""
+    in_vectors = [f"{key}/{name}" for key, names in RESTRICTED_IN_VECTORS.items() for name in names]
+    own = [*cloud.conf.texts("VM_RESTRICTED_ATTR"), *cloud.conf.texts("QUOTA_VM_ATTRIBUTE")]
+    return [*in_vectors, *RESTRICTED_SINGLES, *own]
+
+
+def restricted_in(cloud: Cloud) -> dict[str, set[str]]:
+    """The restricted members of each vector. A single attribute has none."""
+    members: dict[str, set[str]] = {}
+    for key, _, name in (entry.partition("/") for entry in restricted_names(cloud)):
+        members.setdefault(key, set()).update([name] if name else [])
+    return members
+
+
+def check_restricted(cloud: Cloud, user: Account, template: Template, base: Template | None = None) -> None:
     """Refuse an ordinary user's template that sets a restricted attribute, or changes one that `base` has."""
     if user.is_admin:
         return
-    given, kept = _restricted(template), _restricted(base or Template())
+    given, kept = _restricted(cloud, template), _restricted(cloud, base or Template())
     for key, name in sorted(given.keys() | kept.keys()):
         if key in template and given.get((key, name)) != kept.get((key, name)):
             if base is None:
@@ -98,9 +117,11 @@ def check_restricted(user: Account, template: Template, base: Template | None = 
             raise denied(user, f"User Template includes a restricted attribute {key}")
 
 
-def _restricted(template: Template) -> dict[tuple[str, str], list[str]]:
-    found = {(key, key): template.texts(key) for key in RESTRICTED_SINGLES if template.texts(key)}
-    for key, restricted in RESTRICTED_IN_VECTORS.items():
+def _restricted(cloud: Cloud, template: Template) -> dict[tuple[str, str], list[str]]:
+    found = {}
+    for key, restricted in restricted_in(cloud).items():
+        if not restricted and template.texts(key):
+            found[key, key] = template.texts(key)
         for vector in template.vectors(key):
             for name in vector.keys() & restricted:
                 found.setdefault((key, name), []).append(vector[name])

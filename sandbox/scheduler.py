@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import partial
 
-from . import capacity, expressions, facts, lifecycle, rights, vmgroups
+from . import capacity, expressions, facts, lifecycle, rights, storage, vmgroups
 from .cloud import Cloud
 from .errors import Refused
 from .expressions import Facts, Malformed, StrayCharacter
@@ -53,7 +53,7 @@ def _run_round(cloud: Cloud) -> None:
             vm.user_template["SCHED_MESSAGE"] = lifecycle.stamped(str(reason))
             vm.touch()
         except (StrayCharacter, Refused):
-            continue  # A garbled plan, or a deployment that a cluster's quota stops, leaves no message.
+            continue  # A garbled plan, or a deployment that a quota or a driver stops, leaves no message.
     if this_round.sent:
         wake(cloud)
 
@@ -98,6 +98,9 @@ class _Round:
         hosts, datastores = self._hosts_for(vm), self._datastores_for(vm)
         if vm.id in self.followers:
             raise _Unplaced(_FAILURES["AFFINITY"] + ",".join(map(str, sorted(host.id for host in hosts))))
+        for key, size in storage.beside_images(vm).items() if vm.stay is None else ():
+            if size >= self.cloud.datastores[key].available:
+                raise _Unplaced(f"Cannot dispatch VM. Image Datastore {key} does not have enough capacity")
         affinity = vmgroups.affinity(self.cloud, vm)
         self.followers.update(companion.id for companion in affinity.companions)
         for companion in affinity.companions:

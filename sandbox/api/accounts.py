@@ -4,15 +4,17 @@ import math
 import secrets
 import time
 
-from .. import quotas, render, rights, template
+from .. import quotas, render, rights, storage, template
 from ..cloud import Cloud
 from ..errors import ACTION, BAD_REQUEST, Refused
 from ..model import Account
 from ..render import element, fields, id_list
 from ..rights import Right, fetch
+from .owned import updated
 from .registry import read, write
 
 CALLER = -1
+FIRST_OWN_GROUP = 100
 
 
 @read("system.version")
@@ -22,14 +24,16 @@ def version(cloud: Cloud, user: Account) -> str:
 
 @read("system.config")
 def config(cloud: Cloud, user: Account) -> str:
-    in_vectors = [f"{key}/{name}" for key, names in rights.RESTRICTED_IN_VECTORS.items() for name in names]
     settings = {
         "API_LIST_ORDER": "DESC",
         "DATASTORE_CAPACITY_CHECK": "yes",
         "DB": {"BACKEND": "sqlite"},
         "ONEGATE_ENDPOINT": cloud.onegate or [],
         "VM_ENCRYPTED_ATTR": render.ENCRYPTED,
-        "VM_RESTRICTED_ATTR": in_vectors + rights.RESTRICTED_SINGLES,
+        "DS_MAD_CONF": [{"NAME": name, "PERSISTENT_ONLY": "YES"} for name in storage.PERSISTENT_ONLY],
+        **cloud.conf,
+        "IMAGE_RESTRICTED_ATTR": ["SOURCE", *cloud.conf.texts("IMAGE_RESTRICTED_ATTR")],
+        "VM_RESTRICTED_ATTR": rights.restricted_names(cloud),
     }
     return render.template(settings, "OPENNEBULA_CONFIGURATION")
 
@@ -44,28 +48,31 @@ def _user(cloud: Cloud, user: Account) -> str:
     return "".join(
         [
             fields(ID=user.id, GID=user.gid),
-            id_list("GROUPS", [user.gid]),
+            id_list("GROUPS", user.gids),
             fields(GNAME=cloud.groups[user.gid].name, NAME=user.name, PASSWORD="", AUTH_DRIVER="core", ENABLED=1),
-            *(element("LOGIN_TOKEN", fields(TOKEN=token, EXPIRATION_TIME=-1, EGID=-1)) for token in user.tokens),
+            *(
+                element("LOGIN_TOKEN", fields(TOKEN=token, EXPIRATION_TIME=-1, EGID=user.token_groups.get(token, -1)))
+                for token in user.tokens
+            ),
             render.template(user.template),
         ]
     )
 
 
 def _default_quotas(cloud: Cloud) -> str:
-    return element("DEFAULT_USER_QUOTAS", quotas.quotas_xml(cloud.default_quota))
+    return element("DEFAULT_USER_QUOTAS", quotas.quotas_xml(cloud, cloud.default_quota))
 
 
 @read("user.info")
 def user_info(cloud: Cloud, user: Account, uid: int, decrypt: bool = False) -> str:
     shown = fetch(cloud, user, cloud.users, user.id if uid == CALLER else uid, Right.READ)
-    return element("USER", _user(cloud, shown), quotas.quotas_xml(shown), _default_quotas(cloud))
+    return element("USER", _user(cloud, shown), quotas.quotas_xml(cloud, shown), _default_quotas(cloud))
 
 
 @read("userpool.info")
 def user_pool(cloud: Cloud, user: Account) -> str:
     entries = [
-        element("USER", _user(cloud, one)) + element("QUOTAS", fields(ID=one.id), quotas.quotas_xml(one))
+        element("USER", _user(cloud, one)) + element("QUOTAS", fields(ID=one.id), quotas.quotas_xml(cloud, one))
         for one in cloud.users
         if rights.may_use(cloud, user, cloud.users, one)
     ]
@@ -78,10 +85,10 @@ def group_info(cloud: Cloud, user: Account, gid: int, decrypt: bool = False) -> 
     return element(
         "GROUP",
         fields(ID=group.id, NAME=group.name, TEMPLATE=""),
-        id_list("USERS", (one.id for one in cloud.users if one.gid == group.id)),
+        id_list("USERS", (one.id for one in cloud.users if group.id in one.gids)),
         id_list("ADMINS", []),
-        quotas.quotas_xml(group),
-        element("DEFAULT_GROUP_QUOTAS", quotas.quotas_xml(Account(id=-1, name="default"))),
+        quotas.quotas_xml(cloud, group),
+        element("DEFAULT_GROUP_QUOTAS", quotas.quotas_xml(cloud, Account(id=-1, name="default"))),
     )
 
 
@@ -95,9 +102,42 @@ def login(cloud: Cloud, user: Account, name: str, token: str, seconds: int, gid:
     if seconds == 0:
         account.tokens = {other: expiry for other, expiry in account.tokens.items() if token and other != token}
         return ""
+    if gid == -1 and account.gids != user.gids and account.id == user.id:
+        raise Refused("Cannot create a full token with a specific group token", BAD_REQUEST)
+    if gid != -1 and not user.is_admin and gid not in account.gids & user.gids:
+        raise Refused("EGID is not in user group list", BAD_REQUEST)
     token = token or secrets.token_hex(32)
+    account.token_groups.update({} if gid == -1 else {token: gid})
     account.tokens[token] = math.inf if seconds == -1 else time.time() + seconds
     return token
+
+
+@write("user.update")
+def update_user(cloud: Cloud, user: Account, uid: int, text: str, merge: int = 0) -> int:
+    account = fetch(cloud, user, cloud.users, uid, Right.MANAGE)
+    account.template = updated(account.template, template.parse(text), merge)
+    return uid
+
+
+@write("group.allocate")
+def allocate_group(cloud: Cloud, user: Account, name: str) -> int:
+    if not user.is_admin:
+        raise rights.denied(user, "Not authorized to perform CREATE GROUP.")
+    gid = max(cloud.groups.next_id, FIRST_OWN_GROUP)
+    return cloud.groups.add(Account(id=gid, gid=gid, name=cloud.groups.check_name(name))).id
+
+
+@write("user.addgroup")
+def add_group(cloud: Cloud, user: Account, uid: int, gid: int) -> int:
+    group = fetch(cloud, user, cloud.groups, gid, Right.MANAGE)
+    fetch(cloud, user, cloud.users, uid, Right.MANAGE).other_gids.add(group.id)
+    return uid
+
+
+@write("group.quota")
+def set_group_quota(cloud: Cloud, user: Account, gid: int, text: str) -> int:
+    quotas.set_limits(cloud, fetch(cloud, user, cloud.groups, gid, Right.ADMIN), template.parse(text))
+    return gid
 
 
 @write("user.quota")
@@ -105,5 +145,5 @@ def set_quota(cloud: Cloud, user: Account, uid: int, text: str) -> int:
     account = fetch(cloud, user, cloud.users, uid, Right.ADMIN)
     if uid == 0:
         raise Refused("Cannot set quotas for oneadmin user", ACTION)
-    quotas.set_limits(account, template.parse(text))
+    quotas.set_limits(cloud, account, template.parse(text))
     return uid

@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from .. import lifecycle, quotas, template
+from .. import lifecycle, quotas, storage, template
 from ..build import IMAGE_SIZE
 from ..cloud import Cloud
 from ..errors import ACTION, Refused
-from ..model import IMAGE_DISABLED, IMAGE_ERROR, IMAGE_LOCKED, IMAGE_READY, Account, Image
+from ..model import IMAGE_DISABLED, IMAGE_ERROR, IMAGE_LOCKED, IMAGE_READY, IMAGE_TYPES, Account, Image
 from ..rights import Right, denied, fetch
 from ..template import Template, integer, is_yes
+from .owned import updated
 from .registry import write
 
 IMPORT_STEPS = 3
@@ -20,18 +21,27 @@ def allocate(cloud: Cloud, user: Account, text: str, datastore_id: int, skip_cap
     datastore = fetch(cloud, user, cloud.datastores, datastore_id, Right.USE)
     if datastore.kind != "image":
         raise Refused("New images can only be allocated in an image datastore.", ACTION)
-    if "SOURCE" in given and not user.is_admin:
-        raise denied(user, "Template includes a restricted attribute SOURCE")
     path, size = _source(cloud, given)
-    if size > datastore.available and not (skip_capacity_check and user.is_admin):
+    switch = datastore.template.text("DATASTORE_CAPACITY_CHECK") or cloud.conf.text("DATASTORE_CAPACITY_CHECK", "YES")
+    if size > datastore.available and is_yes(switch) and not (skip_capacity_check and user.is_admin):
         raise Refused("Not enough space in datastore", ACTION)
+    given.update(PATH=path, SIZE=str(size))
+    for key in () if user.is_admin else ("SOURCE", *cloud.conf.texts("IMAGE_RESTRICTED_ATTR")):
+        if key in given:
+            raise denied(user, f"Template includes a restricted attribute {key}")
+    setting = "DEFAULT_IMAGE_PERSISTENT_NEW"
+    by_default = user.template.vector("OPENNEBULA").get(setting, cloud.conf.text(setting))
+    persistent = is_yes(given.text("PERSISTENT", by_default))
+    if datastore.template.text("DS_MAD") in storage.PERSISTENT_ONLY and not persistent:
+        raise Refused("This Datastore only accepts persistent images.")
     charges = quotas.image_charges(datastore, size)
     quotas.check(cloud, user.id, user.gid, charges)
     name = cloud.images.check_name(given.text("NAME"), unique_for=user.id)
     image = Image(
         id=cloud.images.next_id, name=name, uid=user.id, gid=user.gid, datastore=datastore, path=path, size=size
     )
-    image.state, image.persistent = IMAGE_LOCKED, is_yes(given.text("PERSISTENT"))
+    image.state, image.persistent = IMAGE_LOCKED, persistent
+    image.type = IMAGE_TYPES.index(given.text("TYPE") or cloud.conf.text("DEFAULT_IMAGE_TYPE", "OS"))
     image.template.update({key: given[key] for key in given.keys() - {"NAME", "TYPE", "PATH", "SIZE", "PERSISTENT"}})
     cloud.images.add(image)
     quotas.charge(cloud, image, charges)
@@ -69,6 +79,13 @@ def _download(cloud: Cloud, image: Image, steps: int) -> None:
             lifecycle.enter(cloud, vm, "CLONING_FAILURE")
         elif not any(other.state == IMAGE_LOCKED and vm.id in other.vms for other in cloud.images):
             lifecycle.enter(cloud, vm, "HOLD" if "SUBMIT_ON_HOLD" in vm.template else "PENDING")
+
+
+@write("image.update")
+def update(cloud: Cloud, user: Account, image_id: int, text: str, merge: int = 0) -> int:
+    image = fetch(cloud, user, cloud.images, image_id, Right.MANAGE)
+    image.template = updated(image.template, template.parse(text), merge)
+    return image_id
 
 
 @write("image.enable")

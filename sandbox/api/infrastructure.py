@@ -39,6 +39,12 @@ def _address(text: str) -> int:
     return leases.number(template.parse(text).vector("LEASES").get("IP", ""))
 
 
+@write("vn.add_ar")
+def add_range(cloud: Cloud, user: Account, network_id: int, text: str) -> int:
+    leases.add_range(fetch(cloud, user, cloud.networks, network_id, Right.ADMIN), template.parse(text).vector("AR"))
+    return network_id
+
+
 @write("vn.hold")
 def hold(cloud: Cloud, user: Account, network_id: int, text: str) -> int:
     network = fetch(cloud, user, cloud.networks, network_id, Right.MANAGE)
@@ -63,7 +69,8 @@ def reserve(cloud: Cloud, user: Account, network_id: int, text: str) -> int:
     if (size := template.integer(request.text("SIZE"))) <= 0:
         raise Refused("Reservation SIZE must be a greater than 0", ACTION)
     name = cloud.networks.check_name(request.text("NAME"), unique_for=user.id)
-    return leases.reserve(cloud, parent, user, cloud.networks.next_id, name, size).id
+    range_id = template.integer(request.text("AR_ID"))
+    return leases.reserve(cloud, parent, user, cloud.networks.next_id, name, size, range_id).id
 
 
 @write("vn.delete")
@@ -72,7 +79,7 @@ def delete_network(cloud: Cloud, user: Account, network_id: int) -> int:
     if any(holder != leases.HELD for holder in network.leases.values()):
         raise Refused("Cannot delete virtual network. Can not remove a virtual network with leases in use", ACTION)
     if network.parent is not None:
-        for address in range(network.first, network.first + network.size):
+        for address in (address for span in network.ranges for address in span.addresses):
             leases.give_back(cloud.networks[network.parent], address, ("VNET", network_id))
     cloud.networks.remove(network)
     return network_id

@@ -85,6 +85,7 @@ def _serve_delete(kind: str, pool_of: Callable[[Cloud], Pool[R]]) -> None:
 _serve_common("vm", lambda cloud: cloud.vms, unique_names=False)
 _serve_common("vrouter", lambda cloud: cloud.routers, unique_names=False)
 _serve_common("document", lambda cloud: cloud.documents, unique_names=False)
+_serve_common("vn", lambda cloud: cloud.networks, unique_names=True)
 _serve_common("image", lambda cloud: cloud.images, unique_names=True)
 _serve_common("template", lambda cloud: cloud.templates, unique_names=True)
 _serve_common("vmgroup", lambda cloud: cloud.vmgroups, unique_names=True)
@@ -117,7 +118,7 @@ def update_document(cloud: Cloud, user: Account, document_id: int, text: str, me
 @write("template.allocate")
 def allocate_template(cloud: Cloud, user: Account, text: str) -> int:
     given, pool = template.parse(text), cloud.templates
-    check_restricted(user, given)
+    check_restricted(cloud, user, given)
     name = take_name(pool, given, unique_for=user.id)
     return pool.add(Record(id=pool.next_id, name=name, uid=user.id, gid=user.gid, template=given)).id
 
@@ -125,15 +126,15 @@ def allocate_template(cloud: Cloud, user: Account, text: str) -> int:
 @write("template.update")
 def update_template(cloud: Cloud, user: Account, template_id: int, text: str, merge: int = 0) -> int:
     record, given = fetch(cloud, user, cloud.templates, template_id, Right.MANAGE), template.parse(text)
-    check_restricted(user, given, record.template)
+    check_restricted(cloud, user, given, record.template)
     record.template = updated(record.template, given, merge)
     return template_id
 
 
-def instance_of(user: Account, source: Record, name: str, extra: str) -> Template:
+def instance_of(cloud: Cloud, user: Account, source: Record, name: str, extra: str) -> Template:
     """A VM's template: the source with the user's extra attributes. What the source restricts may be kept."""
     given = template.parse(extra)
-    check_restricted(user, given, source.template)
+    check_restricted(cloud, user, given, source.template)
     return Template(source.template | given | {"NAME": name, "TEMPLATE_ID": str(source.id), "CREATED_BY": str(user.id)})
 
 
@@ -146,7 +147,7 @@ def instantiate(
         raise Refused("Virtual router templates cannot be instantiated as stand-alone VMs", ACTION)
     if clone:
         raise Refused("The sandbox does not make persistent copies of a template.")
-    given = instance_of(user, source, name or f"{source.name}-{cloud.vms.next_id}", extra)
+    given = instance_of(cloud, user, source, name or f"{source.name}-{cloud.vms.next_id}", extra)
     return creation.create_vm(cloud, user, given, hold).id
 
 

@@ -4,10 +4,12 @@ from .. import actions, creation, leases, lifecycle, quotas, recovery, template
 from ..cloud import Cloud
 from ..errors import ACTION, Refused
 from ..model import Account, Router, Vm
-from ..rights import Right, check_restricted, denied, fetch
+from ..rights import Right, denied, fetch, restricted_in
 from ..template import integer, is_yes
 from .owned import instance_of, take_name
 from .registry import write
+
+_FLOATING = ("IP", "MAC", "VLAN_ID")
 
 
 @write("vrouter.allocate")
@@ -15,7 +17,6 @@ def allocate(cloud: Cloud, user: Account, text: str) -> int:
     given, pool = template.parse(text), cloud.routers
     if not (user.is_admin or cloud.creates_routers):
         raise denied(user, "Not authorized to perform CREATE VROUTER.")
-    check_restricted(user, given)
     router = Router(id=pool.next_id, name=take_name(pool, given), uid=user.id, gid=user.gid, template=given)
     nics = given.vectors("NIC")
     try:
@@ -23,9 +24,9 @@ def allocate(cloud: Cloud, user: Account, text: str) -> int:
             network = creation.find_network(cloud, user, nic)
             nic.update(NETWORK=network.name, NETWORK_ID=str(network.id), NIC_ID=str(index))
             if is_yes(nic.get("FLOATING_IP")):
-                address = leases.take(network, ("VROUTER", router.id), nic.pop("IP", ""))
-                nic.update(AR_ID="0", VROUTER_IP=leases.ip(address), VROUTER_MAC=leases.mac(address))
-        charges = quotas.lease_charges([nic for nic in nics if "VROUTER_IP" in nic])
+                lease = leases.take(network, ("VROUTER", router.id), nic.pop("IP", ""))
+                nic.update({f"VROUTER_{key}" if key in _FLOATING else key: value for key, value in lease.items()})
+        charges = quotas.lease_charges([nic for nic in nics if "VROUTER_MAC" in nic])
         quotas.check(cloud, user.id, user.gid, charges)
     except Refused:
         leases.give_back_all(cloud, nics, "VROUTER_IP", ("VROUTER", router.id))
@@ -47,11 +48,12 @@ def instantiate(
     created: list[Vm] = []
     try:
         for index in range(count):
-            given = instance_of(user, source, (name or f"vr-{router.name}-%i").replace("%i", str(index)), extra)
+            given = instance_of(cloud, user, source, (name or f"vr-{router.name}-%i").replace("%i", str(index)), extra)
             given["VROUTER_ID"] = str(router_id)
             given["VROUTER_KEEPALIVED_ID"] = router.template.text("KEEPALIVED_ID", str(router_id % 255 + 1))
             if nics := router.template.vectors("NIC"):
-                given["NIC"] = nics
+                dropped = restricted_in(cloud)["NIC"]  # Silently, and for an administrator too.
+                given["NIC"] = [{key: value for key, value in nic.items() if key not in dropped} for nic in nics]
             created.append(creation.create_vm(cloud, user, given, hold))
     except Refused:
         for vm in created:

@@ -15,14 +15,14 @@ _CONFIGURATION = ("OS", "FEATURES", "INPUT", "GRAPHICS", "VIDEO", "RAW", "CPU_MO
 @write("vm.allocate")
 def allocate(cloud: Cloud, user: Account, text: str, hold: bool = False) -> int:
     given = template.parse(text)
-    check_restricted(user, given)
+    check_restricted(cloud, user, given)
     return creation.create_vm(cloud, user, given, hold).id
 
 
 @write("vm.update")
 def update(cloud: Cloud, user: Account, vm_id: int, text: str, merge: int = 0) -> int:
     vm, given = fetch(cloud, user, cloud.vms, vm_id, Right.MANAGE), template.parse(text)
-    check_restricted(user, given, vm.user_template)
+    check_restricted(cloud, user, given, vm.user_template)
     vm.user_template = updated(vm.user_template, given, merge)
     return vm_id
 
@@ -39,7 +39,7 @@ def update_configuration(cloud: Cloud, user: Account, vm_id: int, text: str, mer
     vm, given = fetch(cloud, user, cloud.vms, vm_id, Right.MANAGE), template.parse(text)
     if vm.state not in _CONFIGURABLE:
         raise Refused(f"configuration cannot be updated in state {vm.state}")
-    check_restricted(user, given, vm.template)
+    check_restricted(cloud, user, given, vm.template)
     if "CONTEXT" in given:
         if "CONTEXT" not in vm.template:
             raise Refused("Virtual machine does not have context, cannot add a new one.")
