@@ -9,6 +9,7 @@ from hypothesis import settings
 from plugins.module_utils import waiter
 from plugins.module_utils.cloud import client
 from plugins.module_utils.kubernetes import api
+from plugins.module_utils.lifecycle import lock
 from sandbox import Sandbox
 from tests.support.clouds import cloud, deployment
 from tests.support.direct_client import short_circuit
@@ -66,3 +67,15 @@ def serve_directly(serve, monkeypatch):
         return box, operator
 
     return start
+
+
+@pytest.fixture
+def short_lease(monkeypatch):
+    """A dead run's ticket expires at the second look. Its own beats keep their usual pace."""
+    is_alive = lock.Lock._is_alive
+
+    def later(self, ticket):
+        self._observed = {key: (beat, seen - lock.LEASE_SECONDS) for key, (beat, seen) in self._observed.items()}
+        return is_alive(self, ticket)
+
+    monkeypatch.setattr(lock.Lock, "_is_alive", later)

@@ -48,6 +48,13 @@ _SOLVER_TIMEOUT = {
 }
 
 
+_SLIPS = {
+    "description": "The misspelt variables that the action plugin has found. It sets this, so leave it out.",
+    "type": "list",
+    "elements": "str",
+}
+
+
 class _Indented(yaml.SafeDumper):
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)
@@ -63,7 +70,7 @@ def files() -> dict[str, str]:
         "docs/variables.md": "\n".join(_reference_page()),
     }
     for role, (_plugin, purpose) in ROLES.items():
-        options = {name: {"description": _prose(item), "type": "raw"} for name, item in _role_options(role).items()}
+        options = {name: _role_option(name, item) for name, item in _role_options(role).items()}
         specs: Schema = {"argument_specs": {"main": {"short_description": purpose, "options": options}}}
         about = {"galaxy_info": {**_AUTHORSHIP, "description": purpose}}
         for name, data in (("argument_specs", specs), ("main", about)):
@@ -71,6 +78,17 @@ def files() -> dict[str, str]:
         manual = f"`ansible-doc -t role oneks.cluster.{role}` lists its variables."
         generated[f"roles/{role}/README.md"] = f"<!-- {NOTICE} -->\n# oneks.cluster.{role}\n\n{purpose}.\n\n{manual}\n"
     return generated
+
+
+def _role_option(variable: str, option: Schema) -> Schema:
+    """Ansible checks a role's types and choices letter for letter, before the role runs.
+
+    It would refuse `HA`, `8G` and a survey's empty answer, and stop at a fault that the verdict lists with all others.
+    So each type is raw, and the choices stand in the description.
+    """
+    schema = SCHEMA["properties"].get(variable.removeprefix("oneks_"), option)
+    default = {"default": schema["default"]} if isinstance(schema.get("default"), (str, int, float)) else {}
+    return {"description": _prose(option), "type": "raw", **default}
 
 
 def _dumped(data: object) -> str:
@@ -85,7 +103,7 @@ def _deployment_options() -> dict[str, Schema]:
         keys = [f"Its keys are {', '.join(inner)}. docs/variables.md describes them."] if len(inner) > 4 else []
         default = [f"By default {schema['default']}."] if "default" in schema else []
         options[name] = {"description": " ".join([schema["description"], *choices, *keys, *default]), "type": "raw"}
-    return {**options, "solver_timeout": _SOLVER_TIMEOUT}
+    return {**options, "solver_timeout": _SOLVER_TIMEOUT, "slips": _SLIPS}
 
 
 def _fragment() -> str:
@@ -101,12 +119,13 @@ def _role_options(role: str) -> dict[str, Schema]:
         "oneks.cluster.module.writing": yaml.safe_load(module.ModuleDocFragment.WRITING)["options"],
         "oneks.cluster.module.groups": yaml.safe_load(module.ModuleDocFragment.GROUPS)["options"],
     }
+    fragments["oneks.cluster.module"] = yaml.safe_load(module.ModuleDocFragment.DOCUMENTATION)["options"]
     options: dict[str, Schema] = {}
     for name, fragment in fragments.items():
         options |= fragment if name in documentation["extends_documentation_fragment"] else {}
     options |= {**documentation.get("options", {}), **_OWN_OPTIONS.get(role, {})}
     if role == "destroy":
-        unused = {*SCHEMA["properties"], "solver_timeout", "remove_vanished"} - {"name", "owner", "protected"}
+        unused = {*SCHEMA["properties"], "solver_timeout", "remove_vanished"} - {"name", "owner", "protected", "forget"}
         options = {name: item for name, item in options.items() if name not in unused}
     return {variable: item for name, item in options.items() if (variable := variable_of(name))}
 

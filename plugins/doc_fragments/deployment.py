@@ -15,11 +15,16 @@ options:
     description: The version of Kubernetes. By default v1.34.2.
     type: raw
   provisioner:
-    description: What installs Kubernetes. One of direct, cluster_api, none. By default direct.
+    description: What installs Kubernetes. A deployment that exists keeps its own where this is left out.
+      One of direct, cluster_api, none. By default direct.
     type: raw
   protected:
     description: True is stored with the deployment and makes destroy refuse. Only an explicit false lifts
       it.
+    type: raw
+  forget:
+    description: VMs that lost their tag or changed owner, and no longer belong to the deployment. They
+      are not touched.
     type: raw
   deployment:
     description: Where the Kubernetes cluster runs.
@@ -81,4 +86,8 @@ options:
     description: The seconds that the search for a placement may take.
     type: float
     default: 30
+  slips:
+    description: The misspelt variables that the action plugin has found. It sets this, so leave it out.
+    type: list
+    elements: str
 """

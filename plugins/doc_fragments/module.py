@@ -11,6 +11,17 @@ options:
       - The options C(group), C(all_workers) and C(state) are never taken so.
     type: bool
     default: false
+  result_file:
+    description:
+      - A file on the controller to write the result to, as JSON, also when the task fails.
+      - The tasks of one run add to it. Where several hosts share the file, each has its result under C(hosts).
+    type: path
+  run_in_controller:
+    description:
+      - Whether a task on the controller's own Python runs in Ansible's process, which is faster and shows progress.
+      - That uses private parts of Ansible. With V(false), or where they are missing, it runs as any other module.
+    type: bool
+    default: true
 attributes:
   action:
     description: Has an action plugin, which runs it in the controller's own process where the connection is local.

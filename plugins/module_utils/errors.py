@@ -26,9 +26,17 @@ class UncertainWrite(AccessError):
 class Refused(OneksError):
     """OpenNebula understood a call and said no."""
 
+    def __init__(self, message: str, method: str = "") -> None:
+        super().__init__(message)
+        self.method = method
+
 
 class NotAuthorized(Refused):
     """Rights, a lock or a quota forbid the call."""
+
+
+class MayNotCreate(NotAuthorized):
+    """The user lacks the right CREATE on this kind of object."""
 
 
 class NoSuchObject(Refused):
@@ -42,9 +50,10 @@ class WrongState(Refused):
 class Retry(OneksError):
     """The cloud did not do as planned, and a new plan may get round that."""
 
-    def __init__(self, message: str, host_ids: Iterable[int] = ()) -> None:
+    def __init__(self, message: str, host_ids: Iterable[int] = (), is_bounded: bool = False) -> None:
         super().__init__(message)
         self.host_ids = frozenset(host_ids)  # Hosts to leave out for the rest of the run.
+        self.is_bounded = is_bounded  # Whoever raises it sees to it that it does not come for ever.
 
 
 class Stalled(OneksError):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
+
+from .errors import OneksError
 
 Check = Literal["input", "access", "cluster", "network", "datastore", "image", "hosts", "quota"]
 Path: TypeAlias = "tuple[str | int, ...]"
@@ -70,6 +73,12 @@ class Findings:
                 _add(mine, finding)
         for check, reason in other.not_checked:
             self.skip(check, reason)
+
+
+def refuse(errors: Iterable[Finding]) -> None:
+    """For work that has no verdict to put them in."""
+    if lines := [f"{error.message} {error.hint}" for error in errors]:
+        raise OneksError("\n".join(lines))
 
 
 def _add(findings: list[Finding], new: Finding) -> None:

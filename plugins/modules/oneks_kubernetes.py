@@ -40,7 +40,8 @@ vms:
 changes:
   description:
     - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
-  returned: success
+    - After a failure it lists what had really happened by then.
+  returned: always
   type: list
   elements: dict
   sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
@@ -53,6 +54,10 @@ provisioner:
   description: The deployment's provisioner.
   returned: success
   type: str
+has_kubernetes:
+  description: Whether that provisioner makes a Kubernetes cluster of the VMs.
+  returned: success
+  type: bool
 endpoint:
   description: The URL of the Kubernetes API. Null until there is a router or a control-plane VM.
   returned: success

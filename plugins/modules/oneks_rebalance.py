@@ -24,7 +24,7 @@ options:
   allow_replace:
     description:
       - Whether a VM may be replaced by a new one, which loses its disks.
-      - By default it may under the provisioner V(direct), which drains it first, and may not under V(none).
+      - By default only a node with no data disks may, under the provisioner V(direct), which drains it first.
     type: bool
   evacuate:
     description:
@@ -36,12 +36,13 @@ options:
   presume_dead:
     description:
       - VMs on unreachable hosts that are known not to be running.
-      - A control-plane node on such a host is replaced only if it is named here.
+      - Each is restarted on another host if its disks are on shared storage and the user is an administrator.
+        Otherwise it is replaced. A control-plane node on such a host is touched only if it is named here.
     type: list
     elements: str
     default: []
   max_moves:
-    description: The most moves to make in this run.
+    description: The most VMs to move or replace in this run.
     type: int
 """
 
@@ -71,10 +72,15 @@ unresolved:
   returned: success
   type: list
   elements: str
+complete:
+  description: False if anything is left undone or could not be checked. A warning then says what.
+  returned: always
+  type: bool
 changes:
   description:
     - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
-  returned: success
+    - After a failure it lists what had really happened by then.
+  returned: always
   type: list
   elements: dict
   sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]

@@ -11,6 +11,7 @@ version_added: 1.0.0
 description:
   - Saves a snapshot of etcd, and then replaces each outdated VM in turn, the control plane first.
   - Where a hard spread has no spare host, the old node goes before its successor comes, as far as quorum allows.
+  - A VM that differs only from a default, since the variables leave a value out, stays as it is.
   - It refuses a downgrade, a skipped minor version, and a deployment that Cluster API manages.
 author:
   - The oneks.cluster contributors (!UNKNOWN)
@@ -23,8 +24,11 @@ options:
   allow_replace:
     description:
       - Whether a VM may be replaced by a new one, which loses its disks.
-      - By default it may under the provisioner V(direct), which drains it first, and may not under V(none).
+      - By default only a node with no data disks may, under the provisioner V(direct), which drains it first.
     type: bool
+  max_moves:
+    description: The most VMs to move or replace in this run.
+    type: int
 """
 
 EXAMPLES = r"""
@@ -40,10 +44,15 @@ replaced:
   returned: success
   type: list
   elements: str
+complete:
+  description: False if anything is left undone or could not be checked. A warning then says what.
+  returned: always
+  type: bool
 changes:
   description:
     - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
-  returned: success
+    - After a failure it lists what had really happened by then.
+  returned: always
   type: list
   elements: dict
   sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]

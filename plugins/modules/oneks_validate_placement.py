@@ -110,6 +110,10 @@ plan:
       description: Every VM, the router and the seed included, each as in RV(oneks.cluster.oneks_vm#module:vms).
       type: list
       elements: dict
+    removals:
+      description: The VMs that C(site) would terminate, each with a C(name), a C(group) and a C(reason). Not the seed.
+      type: list
+      elements: dict
     imports:
       description: The images to import, each with a C(name), a C(source) and a C(datastore_id).
       type: list

@@ -93,7 +93,8 @@ vms:
 changes:
   description:
     - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
-  returned: success
+    - After a failure it lists what had really happened by then.
+  returned: always
   type: list
   elements: dict
   sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
@@ -106,6 +107,10 @@ provisioner:
   description: The deployment's provisioner.
   returned: unless state is absent
   type: str
+has_kubernetes:
+  description: Whether that provisioner makes a Kubernetes cluster of the VMs.
+  returned: unless state is absent
+  type: bool
 endpoint:
   description: The URL of the Kubernetes API. Null until there is a router or a control-plane VM.
   returned: unless state is absent

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +17,15 @@ from ansible.utils.display import Display
 
 from ..module_utils.cloud.client import HAS_PYONE
 from ..module_utils.lifecycle.run import Run
-from ..module_utils.operations.operation import Operation, variable_of
-from ..module_utils.spec.schema import SCHEMA
+from ..module_utils.operations.operation import Operation
 from ..module_utils.spec.schema_errors import HAS_JSONSCHEMA
+from .fleet import Fleet
+from .result_file import write_result
+from .variables import find_slips, options_from, plain
 
 _GUEST_SCRIPTS = Path(__file__).parents[2] / "guest"
-_MOST_LETTERS_SLIPPED = 2
+# Running a module in the controller needs these parts of Ansible, which are not public.
+_PRIVATE_API = ("_compute_environment_string",)
 
 
 class OperationAction(ActionBase):  # type: ignore[misc]
@@ -32,35 +34,43 @@ class OperationAction(ActionBase):  # type: ignore[misc]
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        variables = task_vars or {}
-        arguments = self._arguments(variables)
-        if self._would_run_in_this_python(variables):
-            return self._run_here(arguments)
-        is_async = bool(self._task.async_val and not self._connection.has_native_async)
-        result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=variables, wrap_async=is_async)
-        if not is_async:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+        variables, given = task_vars or {}, plain(self._task.args)
+        arguments, rival = dict(given), None
+        if boolean(given.get("from_variables", False), strict=False):
+            arguments |= options_from(variables, self.OPERATION.options.keys() - given.keys(), self._templar)
+            if "deployment" in self.OPERATION.options:
+                arguments["slips"] = _warned_of(find_slips(variables))
+                rival = Fleet(variables, self._templar).find_rival(given)
+        result = {"failed": True, "changed": False, "msg": rival} if rival else self._outcome(arguments, variables)
+        if path := arguments.get("result_file"):
+            try:
+                write_result(Path(str(path)).expanduser(), variables.get("inventory_hostname", ""), result)
+            except OSError as error:
+                message = f"The result cannot be written to {path}: {error.strerror}."
+                return {**result, "failed": True, "msg": "\n".join([message, *str(result.get("msg", "")).splitlines()])}
         return result
 
-    def _arguments(self, variables: Mapping[str, Any]) -> dict[str, Any]:
-        arguments: dict[str, Any] = _plain(self._task.args)
-        if boolean(arguments.get("from_variables", False), strict=False):
-            for option in self.OPERATION.options.keys() - arguments.keys():
-                if (name := variable_of(option)) and name in variables:
-                    value = _plain(self._templar.template(variables[name]))
-                    # A survey sends an empty text for a question that was not answered.
-                    arguments |= {} if value in (None, "") else {option: value}
-            if "deployment" in self.OPERATION.options:
-                _warn_of_misspellings(variables)
+    def _outcome(self, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         if "guest_scripts" in self.OPERATION.options:
             arguments["guest_scripts"] = {path.stem: path.read_text("utf-8") for path in _GUEST_SCRIPTS.glob("*.sh")}
-        return arguments
+        if self._runs_in_the_controller(arguments, variables):
+            result = self._run_here(arguments)
+            _warned_of(result.pop("warnings", ()))
+            return result
+        is_async = bool(self._task.async_val and not self._connection.has_native_async)
+        result = self._execute_module(module_args=arguments, task_vars=variables, wrap_async=is_async)
+        if not is_async:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return dict(result)
 
-    def _would_run_in_this_python(self, variables: Mapping[str, Any]) -> bool:
+    def _runs_in_the_controller(self, arguments: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
+        is_wanted = boolean(arguments.get("run_in_controller", True), strict=False)
+        if not (is_wanted and HAS_PYONE and HAS_JSONSCHEMA and all(hasattr(self, name) for name in _PRIVATE_API)):
+            return False
         of_target = variables.get("ansible_delegated_vars", {}).get(self._task.delegate_to, variables)
         interpreter = str(self._templar.template(of_target.get("ansible_python_interpreter", "auto")))
         is_local = self._connection.transport == "local" and not (self._connection.become or self._task.async_val)
-        return is_local and HAS_PYONE and HAS_JSONSCHEMA and interpreter in (sys.executable, "auto", "auto_silent")
+        return is_local and interpreter in (sys.executable, "auto", "auto_silent")
 
     def _run_here(self, arguments: dict[str, Any]) -> dict[str, Any]:
         checked = ArgumentSpecValidator(self.OPERATION.options).validate(arguments)
@@ -87,24 +97,8 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             os.environ.update(before)
 
 
-def _plain(value: Any) -> Any:
-    """Without Ansible's own types: lazy containers, tagged text and vaulted text."""
-    if isinstance(value, Mapping):
-        return {_plain(str(key)): _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    if value is None or isinstance(value, bool):
-        return value
-    if isinstance(value, (int, float)):
-        return int(value) if isinstance(value, int) else float(value)
-    return json.loads(json.dumps(str(value)))
-
-
-def _warn_of_misspellings(variables: Mapping[str, Any]) -> None:
-    """A misspelt variable is simply absent, and the schema never sees it."""
-    known = [name for option in SCHEMA["properties"] if (name := variable_of(option))]
-    for name in (name for name in variables if name.startswith("oneks") and name not in known):
-        # A whole word more or less, as in oneks_control_plane_vms, is another variable and no slip.
-        alike = [other for other in known if abs(len(other) - len(name)) <= _MOST_LETTERS_SLIPPED]
-        if (close := get_close_matches(name, alike, n=1, cutoff=0.88)) and close[0] not in variables:
-            Display().warning(f"The variable {name} is not used. Did you mean {close[0]}?")
+def _warned_of(lines: Iterable[str]) -> list[str]:
+    warnings = list(lines)
+    for line in warnings:
+        Display().warning(line)
+    return warnings

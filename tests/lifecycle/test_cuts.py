@@ -6,37 +6,11 @@ from contextlib import nullcontext, suppress
 
 import pytest
 
-from plugins.module_utils.lifecycle import lock
-from sandbox import Fault
 from tests.support.clouds import cloud, deployment, ours, set_host, workers
+from tests.support.cuts import Cut
 from tests.support.operator import Failed
 
-
-class Cut:
-    """Counts the writes. At one of them the reply is lost, and if the run is killed nothing more of it arrives."""
-
-    def __init__(self, at, kills):
-        self.left, self.kills = at, kills
-
-    def __call__(self, call):
-        if self.left < 0:
-            return Fault.HTML_PAGE if self.kills else None
-        is_heartbeat = call.method == "document.update" and "BEAT" in call.args[1]
-        if call.writes and not is_heartbeat:
-            self.left -= 1
-        return Fault.LOST_REPLY if self.left < 0 else None
-
-
-@pytest.fixture(autouse=True)
-def _short_lease(monkeypatch):
-    """A dead run's ticket expires at the second look. Its own beats keep their usual pace."""
-    is_alive = lock.Lock._is_alive
-
-    def later(self, ticket):
-        self._observed = {key: (beat, seen - lock.LEASE_SECONDS) for key, (beat, seen) in self._observed.items()}
-        return is_alive(self, ticket)
-
-    monkeypatch.setattr(lock.Lock, "_is_alive", later)
+pytestmark = pytest.mark.usefixtures("short_lease")
 
 
 def census(box):
@@ -109,6 +83,22 @@ def test_rebalance(serve_directly, kills, user):
         set_host(box, ours(box, "general")[0].host_id, "disabled")
 
     assert sweep(box, operator, prepare, operator.rebalance, kills) > 2
+
+
+@each_cut
+@pytest.mark.parametrize("hosts", [2, 3], ids=["old-goes-first", "new-comes-first"])
+def test_upgrade(serve_directly, kills, hosts):
+    box, operator = serve_directly(cloud([{}] * hosts), seed={"enabled": False}, allow_replace=True)
+    operator.options |= {"workers": [workers(2, policy="spread", memory="8G")], "router": {"memory": 1024}}
+
+    def prepare():
+        operator.vm(workers=[workers(2, policy="spread")], router=None)
+
+    def upgrade():
+        operator.upgrade()
+        assert sorted(vm.memory for vm in ours(box)) == [1024, 4096, 8192, 8192]
+
+    assert sweep(box, operator, prepare, upgrade, kills) > 15
 
 
 @pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])

@@ -210,7 +210,7 @@ def test_a_control_plane_grows_heals_and_shrinks(world):
     assert made.guests.etcd_removals == ["shop-control-plane-0"]
     assert "server" in made.guests.joined[named(made.box, "shop-control-plane-0").id]
 
-    made.operator.site(control_plane={})
+    made.operator.site(control_plane={"count": 1})
     (server,) = ours(made.box, "control_plane")
     assert list(made.kubernetes.nodes()) == [server.name]
     assert len(made.guests.etcd_removals) == 3

@@ -88,3 +88,13 @@ def terminate(box, vm):
 def occupy(box, host_id, cpu, memory=1024):
     vm_id = box.call("vm.allocate", f"NAME=other CPU={cpu} MEMORY={memory}", True)
     box.call("vm.deploy", vm_id, host_id, False, -1)
+
+
+def copy_of(box, vm, is_started=True):
+    """What restoring a backup gives: another VM with the same user template."""
+    tag = ",".join(f'{key}="{value}"' for key, value in vm.user_template.vector("ONEKS_ANSIBLE").items())
+    vm_id = box.call("vm.allocate", f"NAME=restored CPU={vm.cpu} MEMORY={vm.memory} ONEKS_ANSIBLE=[{tag}]", True)
+    if is_started:
+        box.call("vm.deploy", vm_id, 0, False, -1)
+        box.settle()
+    return box.vms()[vm_id]

@@ -77,7 +77,7 @@ class Operator:
             "workers": {"all_workers": True},
         }[name]
         results = [self.vm(**scope, **options)]
-        if results[0]["provisioner"] != "none":
+        if results[0]["has_kubernetes"]:
             results.append(self.kubernetes(**scope, **options))
         return results
 

@@ -109,6 +109,6 @@ class Client:
                 pyone.OneNoExistsException: NoSuchObject,
                 pyone.OneActionException: WrongState,
             }
-            raise kinds.get(type(error), Refused)(str(error).strip()) from None
+            raise kinds.get(type(error), Refused)(str(error).strip(), method) from None
         self._has_answered = True
         return reply.text if isinstance(reply, Body) else reply

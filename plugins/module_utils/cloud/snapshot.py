@@ -15,6 +15,7 @@ from .accounts import Quota, User, read_quotas
 from .client import Client
 from .fields import Named, Owned, named_fields, number, owned_fields, text
 from .hosts import Cluster, Host
+from .lookups import read_vm, read_vms
 from .networks import Network, Router
 from .storage import Datastore, Image, MarketApp, Template
 from .tags import DOCUMENT_TYPE
@@ -42,7 +43,7 @@ class Settings:
 class Snapshot:
     def __init__(self, client: Client, earlier: Snapshot | None = None) -> None:
         """It takes over from `earlier` the large pools that hardly change, unless they may have."""
-        self.client = client
+        self._client = client
         self._born, self._writes = time.monotonic(), len(client.writes)
         if earlier and earlier._is_still_good():
             self._born = earlier._born
@@ -54,24 +55,28 @@ class Snapshot:
         self._leases: dict[int, frozenset[str]] = {}
 
     def _is_still_good(self) -> bool:
-        is_untouched = all(method.startswith(_HARMLESS) for method in self.client.writes[self._writes :])
+        is_untouched = all(method.startswith(_HARMLESS) for method in self._client.writes[self._writes :])
         is_arriving = any(image.is_arriving for image in vars(self).get("images", {}).values())
         return is_untouched and not is_arriving and time.monotonic() - self._born < _STEADY_SECONDS
 
     def _pool(self, method: str, read: Callable[[ET.Element], Item], *arguments: int) -> dict[int, Item]:
-        items = (read(element) for element in self.client.read(method, *arguments) if element.find("NAME") is not None)
+        items = (read(element) for element in self._client.read(method, *arguments) if element.find("NAME") is not None)
         return {item.id: item for item in sorted(items, key=lambda item: item.id)}
+
+    @property
+    def url(self) -> str:
+        return self._client.connection.url
 
     @cached_property
     def version(self) -> tuple[int, ...]:
-        reply = self.client.text("system.version")
+        reply = self._client.text("system.version")
         if not (match := re.match(r"(\d+)\.(\d+)", reply)):
-            raise AccessError(f"{self.client.connection.address} did not answer with a version of OpenNebula.")
+            raise AccessError(f"{self._client.connection.address} did not answer with a version of OpenNebula.")
         return int(match[1]), int(match[2])
 
     @cached_property
     def settings(self) -> Settings:
-        root = self.client.read("system.config")
+        root = self._client.read("system.config")
         restricted = frozenset(item.text or "" for item in root.iterfind("VM_RESTRICTED_ATTR"))
         return Settings(number(root, "FEDERATION/ZONE_ID"), text(root, "ONEGATE_ENDPOINT"), restricted)
 
@@ -82,7 +87,7 @@ class Snapshot:
 
     @cached_property
     def caller(self) -> User:
-        return User.read(self.client.read("user.info", _CALLER))
+        return User.read(self._client.read("user.info", _CALLER))
 
     @cached_property
     def users(self) -> dict[int, Named]:
@@ -91,7 +96,7 @@ class Snapshot:
     def user(self, uid: int) -> User:
         if uid == self.caller.id:
             return self.caller
-        user = self._users.get(uid) or User.read(self.client.read("user.info", uid))
+        user = self._users.get(uid) or User.read(self._client.read("user.info", uid))
         self._users[uid] = user
         return user
 
@@ -99,7 +104,7 @@ class Snapshot:
         """None where the caller may not read the group."""
         if gid not in self._group_quotas:
             try:
-                self._group_quotas[gid] = tuple(read_quotas(self.client.read("group.info", gid))) if gid else ()
+                self._group_quotas[gid] = tuple(read_quotas(self._client.read("group.info", gid))) if gid else ()
             except NotAuthorized:
                 self._group_quotas[gid] = None
         return self._group_quotas[gid]
@@ -117,7 +122,7 @@ class Snapshot:
 
     @cached_property
     def _monitoring(self) -> dict[int, ET.Element]:
-        return {number(element, "ID"): element for element in self.client.read("hostpool.monitoring", 0)}
+        return {number(element, "ID"): element for element in self._client.read("hostpool.monitoring", 0)}
 
     @cached_property
     def datastores(self) -> dict[int, Datastore]:
@@ -129,7 +134,7 @@ class Snapshot:
 
     def leases(self, network_id: int) -> frozenset[str]:
         if network_id not in self._leases:
-            self._leases[network_id] = Network.read(self.client.read("vn.info", network_id)).leased
+            self._leases[network_id] = Network.read(self._client.read("vn.info", network_id)).leased
         return self._leases[network_id]
 
     @cached_property
@@ -170,25 +175,24 @@ class Snapshot:
     def vms_named(self, prefix: str) -> list[Vm]:
         """Anyone's VMs, at the cost of listing them all."""
         listed = self._pool("vmpool.info", _named, *EVERYTHING, _NOT_DONE)
-        return list(read_vms(self.client, [vm.id for vm in listed.values() if vm.name.startswith(prefix)]).values())
+        return list(read_vms(self._client, [vm.id for vm in listed.values() if vm.name.startswith(prefix)]).values())
+
+    def vms_by_id(self, vm_ids: Iterable[int]) -> dict[int, Vm]:
+        return read_vms(self._client, vm_ids)
+
+    def vm_with_history(self, vm_id: int) -> Vm:
+        return read_vm(self._client, vm_id)
 
     def is_hidden(self, kind: str, object_id: int) -> bool:
         """Whether an object that its pool left out exists all the same, closed to this user."""
         if (kind, object_id) not in self._hidden:
             try:
-                self.client.text(f"{kind}.info", object_id)
+                self._client.text(f"{kind}.info", object_id)
             except NoSuchObject:
                 self._hidden[kind, object_id] = False
             except NotAuthorized:
                 self._hidden[kind, object_id] = True
         return self._hidden.setdefault((kind, object_id), True)
-
-
-def read_vms(client: Client, vm_ids: Iterable[int]) -> dict[int, Vm]:
-    """The present state of some VMs, in one call. A terminated VM is listed, as DONE."""
-    wanted = ",".join(map(str, vm_ids))
-    vms = map(Vm.read, client.read("vmpool.infoset", wanted, True)) if wanted else ()
-    return {vm.id: vm for vm in vms}
 
 
 def _named(element: ET.Element) -> Named:

@@ -41,6 +41,8 @@ class Key(StrEnum):
     CNI = "CNI"
     TOKEN = "TOKEN"
     REPLACING = "REPLACING"
+    VMS = "VMS"
+    GROUPS = "GROUPS"
     # Of the lock.
     RUN = "RUN"
     BEAT = "BEAT"

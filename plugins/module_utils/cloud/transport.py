@@ -23,6 +23,8 @@ else:
 
 _CHUNK_BYTES = 256 * 1024
 _PASSING_STATUSES = (429, 502, 503, 504)
+# These share their code with other refusals. Each is given before the call is looked at.
+_DURING_AN_ELECTION = ("no leader found", "in election mode", "is replicating log")
 
 
 class Interrupted(AccessError):
@@ -150,8 +152,8 @@ class Transport(xmlrpc.client.Transport):
         if len(values) < 3:
             raise AccessError(f"{address} did not answer as OpenNebula's XML-RPC endpoint does.")
         succeeded, body = values[:2]
-        if not succeeded and "no leader found" in str(body).lower():
-            raise NotDelivered(f"The OpenNebula zone at {address} has no leader.")
+        if not succeeded and str(body).endswith(_DURING_AN_ELECTION):
+            raise NotDelivered(f"The OpenNebula zone at {address} has no leader that is ready.")
         return [succeeded, Body(body) if succeeded and isinstance(body, str) else body, *values[2:]]
 
 

@@ -15,15 +15,33 @@ _STATES = {
     0: "INIT", 1: "PENDING", 2: "HOLD", 4: "STOPPED", 5: "SUSPENDED", 6: "DONE", 8: "POWEROFF", 9: "UNDEPLOYED",
     10: "CLONING", 11: "CLONING_FAILURE",
 }  # fmt: skip
-# The states of an active VM that matter here. In all others it is busy with something that ends by itself.
 _ACTIVE_STATES = {
-    0: "PROLOG", 1: "PROLOG", 2: "BOOT", 3: "RUNNING", 4: "MIGRATE", 11: "EPILOG", 12: "SHUTDOWN", 16: "UNKNOWN",
-    17: "HOTPLUG", 23: "CLEANUP_DELETE", 36: "BOOT_FAILURE", 37: "BOOT_MIGRATE_FAILURE",
-    38: "PROLOG_MIGRATE_FAILURE", 39: "PROLOG_FAILURE", 40: "EPILOG_FAILURE", 41: "EPILOG_STOP_FAILURE",
-    42: "EPILOG_UNDEPLOY_FAILURE", 44: "PROLOG_MIGRATE_POWEROFF_FAILURE", 46: "PROLOG_MIGRATE_SUSPEND_FAILURE",
-    47: "BOOT_UNDEPLOY_FAILURE", 48: "BOOT_STOPPED_FAILURE", 49: "PROLOG_RESUME_FAILURE",
-    50: "PROLOG_UNDEPLOY_FAILURE", 61: "PROLOG_MIGRATE_UNKNOWN_FAILURE",
+    0: "PROLOG", 1: "PROLOG", 2: "BOOT", 3: "RUNNING", 4: "MIGRATE", 5: "SAVE_STOP", 6: "SAVE_SUSPEND",
+    7: "SAVE_MIGRATE", 8: "PROLOG_MIGRATE", 9: "PROLOG_RESUME", 10: "EPILOG_STOP", 11: "EPILOG", 12: "SHUTDOWN",
+    15: "CLEANUP_RESUBMIT", 16: "UNKNOWN", 17: "HOTPLUG", 18: "SHUTDOWN_POWEROFF", 19: "BOOT_UNKNOWN",
+    20: "BOOT_POWEROFF", 21: "BOOT_SUSPENDED", 22: "BOOT_STOPPED", 23: "CLEANUP_DELETE", 24: "HOTPLUG_SNAPSHOT",
+    25: "HOTPLUG_NIC", 26: "HOTPLUG_SAVEAS", 27: "HOTPLUG_SAVEAS_POWEROFF", 28: "HOTPLUG_SAVEAS_SUSPENDED",
+    29: "SHUTDOWN_UNDEPLOY", 30: "EPILOG_UNDEPLOY", 31: "PROLOG_UNDEPLOY", 32: "BOOT_UNDEPLOY",
+    33: "HOTPLUG_PROLOG_POWEROFF", 34: "HOTPLUG_EPILOG_POWEROFF", 35: "BOOT_MIGRATE", 36: "BOOT_FAILURE",
+    37: "BOOT_MIGRATE_FAILURE", 38: "PROLOG_MIGRATE_FAILURE", 39: "PROLOG_FAILURE", 40: "EPILOG_FAILURE",
+    41: "EPILOG_STOP_FAILURE", 42: "EPILOG_UNDEPLOY_FAILURE", 43: "PROLOG_MIGRATE_POWEROFF",
+    44: "PROLOG_MIGRATE_POWEROFF_FAILURE", 45: "PROLOG_MIGRATE_SUSPEND", 46: "PROLOG_MIGRATE_SUSPEND_FAILURE",
+    47: "BOOT_UNDEPLOY_FAILURE", 48: "BOOT_STOPPED_FAILURE", 49: "PROLOG_RESUME_FAILURE", 50: "PROLOG_UNDEPLOY_FAILURE",
+    51: "DISK_SNAPSHOT_POWEROFF", 52: "DISK_SNAPSHOT_REVERT_POWEROFF", 53: "DISK_SNAPSHOT_DELETE_POWEROFF",
+    54: "DISK_SNAPSHOT_SUSPENDED", 56: "DISK_SNAPSHOT_DELETE_SUSPENDED", 57: "DISK_SNAPSHOT",
+    59: "DISK_SNAPSHOT_DELETE", 60: "PROLOG_MIGRATE_UNKNOWN", 61: "PROLOG_MIGRATE_UNKNOWN_FAILURE", 62: "DISK_RESIZE",
+    63: "DISK_RESIZE_POWEROFF", 64: "DISK_RESIZE_UNDEPLOYED", 65: "HOTPLUG_NIC_POWEROFF", 66: "HOTPLUG_RESIZE",
+    67: "HOTPLUG_SAVEAS_UNDEPLOYED", 68: "HOTPLUG_SAVEAS_STOPPED", 69: "BACKUP", 70: "BACKUP_POWEROFF", 71: "RESTORE",
 }  # fmt: skip
+_BEFORE_THE_FIRST_BOOT = (
+    "INIT", "PENDING", "HOLD", "CLONING", "CLONING_FAILURE", "PROLOG", "PROLOG_FAILURE", "BOOT", "BOOT_FAILURE",
+)  # fmt: skip
+_WITH_A_LIVE_GUEST = (
+    "RUNNING", "MIGRATE", "HOTPLUG", "HOTPLUG_SNAPSHOT", "HOTPLUG_NIC", "HOTPLUG_SAVEAS", "HOTPLUG_RESIZE",
+    "DISK_SNAPSHOT", "DISK_SNAPSHOT_DELETE", "DISK_RESIZE", "BACKUP",
+)  # fmt: skip
+_CAN_MIGRATE = ("RUNNING", "POWEROFF", "SUSPENDED", "UNKNOWN")
+_LOCKED_AGAINST_MANAGING = (1, 2)  # USE and MANAGE. A lock of level ADMIN leaves the other actions open.
 _OFF_HOST = ("INIT", "PENDING", "HOLD", "STOPPED", "DONE", "UNDEPLOYED", "CLONING", "CLONING_FAILURE")
 
 
@@ -51,6 +69,11 @@ class Nic:
 class Vm(Owned):
     state: str
     was_deployed: bool
+    has_run: bool  # Its guest has booted at some time, so its disks may hold data.
+    is_locked: bool
+    is_migrating: bool
+    history_length: int  # Each deployment, migration and resume adds to it.
+    earlier_host_id: int | None  # Before its last move. Known only where the VM was read with its history.
     host_id: int | None  # None while it takes no room on a host.
     host_name: str
     cluster_id: int | None
@@ -73,7 +96,9 @@ class Vm(Owned):
         state = (
             _ACTIVE_STATES.get(number(element, "LCM_STATE"), "BUSY") if code == _ACTIVE else _STATES.get(code, "BUSY")
         )
-        history = max(element.iterfind("HISTORY_RECORDS/HISTORY"), key=lambda item: number(item, "SEQ"), default=None)
+        records = sorted(element.iterfind("HISTORY_RECORDS/HISTORY"), key=lambda item: number(item, "SEQ"))
+        history = records[-1] if records else None
+        length = 0 if history is None else number(history, "SEQ") + 1
         body = element.find("TEMPLATE")
         body = ET.Element("TEMPLATE") if body is None else body
         member = vector(body.find("VMGROUP"))
@@ -81,6 +106,12 @@ class Vm(Owned):
             **owned_fields(element, "USER_TEMPLATE"),
             state=state,
             was_deployed=history is not None,
+            has_run=state not in _BEFORE_THE_FIRST_BOOT or length > 1 or bool(text(element, "DEPLOY_ID")),
+            is_locked=number(element, "LOCK/LOCKED") in _LOCKED_AGAINST_MANAGING,
+            is_migrating=(state in _CAN_MIGRATE and _has_not_arrived(state, history))
+            or ("MIGRATE" in state and not state.endswith("FAILURE")),
+            history_length=length,
+            earlier_host_id=number(records[-2], "HID") if len(records) > 1 else None,
             host_id=None if history is None or state in _OFF_HOST else number(history, "HID"),
             host_name="" if history is None or state in _OFF_HOST else text(history, "HOSTNAME"),
             cluster_id=None if history is None else number(history, "CID"),
@@ -115,7 +146,12 @@ class Vm(Owned):
 
     @property
     def is_running(self) -> bool:
-        return self.state in ("RUNNING", "HOTPLUG", "MIGRATE", "BUSY")
+        return self.state in _WITH_A_LIVE_GUEST
+
+    @property
+    def is_busy(self) -> bool:
+        """In a state that ends by itself, once a driver has answered."""
+        return not (self.state in ("RUNNING", "UNKNOWN", *_STATES.values()) or self.has_failed)
 
     @property
     def is_waiting(self) -> bool:
@@ -133,11 +169,19 @@ class Vm(Owned):
     @property
     def never_started(self) -> bool:
         """It failed before its first boot, so it holds no data."""
-        return self.state in ("PROLOG_FAILURE", "BOOT_FAILURE", "CLONING_FAILURE")
+        return self.has_failed and not self.has_run
 
     @property
     def is_ending(self) -> bool:
         return self.state in ("SHUTDOWN", "EPILOG", "EPILOG_FAILURE", "CLEANUP_DELETE", "DONE")
+
+
+def _has_not_arrived(state: str, history: ET.Element | None) -> bool:
+    """vm.migrate writes the new host into the history and answers. The state follows later than the times do."""
+    if history is None or number(history, "SEQ") == 0:
+        return False
+    is_copying = number(history, "PSTIME") and not number(history, "PETIME")
+    return bool(is_copying) or not number(history, "RSTIME" if state == "RUNNING" else "STIME")
 
 
 @dataclass(frozen=True)

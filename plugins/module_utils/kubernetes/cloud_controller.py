@@ -8,7 +8,8 @@ from .api import Object
 from .kubeconfig import as_yaml
 
 _NAME = "opennebula-cloud-controller-manager"
-_IMAGE = "ghcr.io/opennebula/cloud-provider-opennebula:latest"
+# It runs as cluster-admin, so a new release must not arrive by itself.
+_IMAGE = "ghcr.io/opennebula/cloud-provider-opennebula:v0.1.2"
 _NAMESPACE = "kube-system"
 _TOLERATED = ("node.cloudprovider.kubernetes.io/uninitialized", "node-role.kubernetes.io/control-plane")
 

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..cloud import kinds, writes
 from ..cloud.tags import Key
 from ..cloud.template import Attributes
 from ..placement.resolve.context import Context
 from ..placement.verdict import PlannedVm
 from ..spec.model import ROUTER, SEED
 from .blueprint import blueprint, target_at
-from .dispatch import await_running, dispatch
+from .changes import Change
+from .dispatch import Batch, await_running, dispatch
 from .ownership import hand_over
 from .provisioner import Provisioner
+from .record import census, remember
 from .router import create_router_vm
+from .run import Run
 
 
-def build(provisioner: Provisioner, context: Context, members: Sequence[PlannedVm]) -> None:
-    """`members` may include VMs that an earlier run left on hold, or on their way up."""
+def build(provisioner: Provisioner, context: Context, vms: Sequence[PlannedVm]) -> None:
+    """`vms` may include VMs that an earlier run left on hold, or on their way up."""
     batch = {
-        planned.existing.id if planned.existing else create(provisioner, context, planned): planned
-        for planned in members
+        planned.existing.id if planned.existing else create(provisioner, context, planned): planned for planned in vms
     }
     run = provisioner.run
+    enrol(run, context, batch)
     later = dispatch(run, context, {vm_id: planned for vm_id, planned in batch.items() if planned.needs_a_host})
     await_running(run, context, {vm_id: planned for vm_id, planned in batch.items() if vm_id not in later})
+
+
+def enrol(run: Run, context: Context, batch: Batch) -> None:
+    """Before they start, so that the record knows every VM that has run."""
+    if created := {vm_id: planned.group.name for vm_id, planned in batch.items() if planned.existing is None}:
+        remember(run.client, context.owned, census(context.owned, created))
 
 
 def create(
@@ -38,8 +48,9 @@ def create(
     elif planned.group.role == SEED:
         vm_id = _create_seed(provisioner, context, planned, attributes)
     else:
-        vm_id = provisioner.run.client.write("vm.allocate", {"NAME": planned.name, **attributes}, True)
-    hand_over(context.owned, "vm", vm_id)
+        vm_id = writes.create_vm(provisioner.run.client, planned.name, attributes)
+    provisioner.run.note_part(Change("create", kinds.VM, planned.name))
+    hand_over(provisioner.run.client, context.owned, kinds.VM, vm_id)
     return vm_id
 
 
@@ -55,5 +66,5 @@ def _create_seed(provisioner: Provisioner, context: Context, planned: PlannedVm,
         "CONTEXT": {**(template.context if template else {}), **guest_context, **inputs},
     }
     if template is None:
-        return int(client.write("vm.allocate", {"NAME": planned.name, **attributes}, True))
-    return int(client.write("template.instantiate", template.id, planned.name, True, attributes, False))
+        return writes.create_vm(client, planned.name, attributes)
+    return writes.create_vm_from(client, template.id, planned.name, attributes)

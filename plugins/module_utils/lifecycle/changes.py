@@ -13,13 +13,17 @@ class Change:
     name: str
     detail: str = ""
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.action, self.kind, self.name
+
     def __str__(self) -> str:
         return f"{self.action} {self.kind} {self.name}{self.detail and f': {self.detail}'}"
 
 
 @dataclass(frozen=True)
 class Step:
-    """Changes that are applied together. A step with none only waits, or tidies up after a run that was cut."""
+    """Changes that are applied together. A step with none only waits, reads a guest, or keeps the books."""
 
     changes: Sequence[Change]
     apply: Callable[[], object]

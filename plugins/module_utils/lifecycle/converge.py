@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from ..cloud.tags import Key
-from ..cloud.vms import Vm
-from ..placement.existing.drift import drift
+from ..cloud import kinds
+from ..placement.existing.removals import Cause
 from ..placement.model.budget import wanted_targets
 from ..placement.planner import make_verdict
 from ..placement.verdict import Intent, Invalid, Plan, PlannedVm
@@ -17,6 +16,7 @@ from ..spec.parse import Parsed
 from .building import build
 from .changes import Change, Step
 from .dispatch import planned_spot
+from .gate import changes_of, delete_router
 from .imports import import_steps
 from .ownership import handover_steps
 from .policy import membership_steps, rule_steps, vm_group_steps
@@ -42,7 +42,9 @@ def bring_up(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
 
 def _reconcile(run: Run, parsed: Parsed, scope: Scope, steps: Callable[[Plan], Iterator[Step]]) -> Plan:
     def look() -> Work[Plan]:
-        intent = Intent(scope.groups, scope.removes_vanished, run.excluded, seconds=run.options["solver_timeout"])
+        intent = Intent(
+            scope.groups, scope.removes_vanished, run.excluded, seconds=run.options["solver_timeout"], slips=run.slips
+        )
         verdict = make_verdict(parsed, run.look(), intent)
         if (plan := verdict.plan) is None:
             raise Invalid(verdict)
@@ -59,10 +61,12 @@ class _Difference:
 
     def steps(self) -> Iterator[Step]:
         context, members, run = self.plan.context, self.plan.members, self.provisioner.run
-        if not context.owned.vms and not any(members.wanted[name] for name in self.scope.groups):
+        if not (context.owned.vms or context.owned.record) and not any(
+            members.wanted[name] for name in self.scope.groups
+        ):
             return
-        yield from record_steps(context)
-        yield from handover_steps(context.owned)
+        yield from record_steps(run.client, context)
+        yield from handover_steps(run.client, context.owned)
         yield from self._removals()
         # The first groups bring in every image, so that a failed download stops the run before any VM exists.
         is_first = bool(self.scope.groups & {ROUTER, SEED})
@@ -75,14 +79,14 @@ class _Difference:
                 for t in context.targets(group)
             ]
         yield from import_steps(run, [item for item in targets if is_first or item.group.name in self.scope.groups])
-        yield from vm_group_steps(context)
-        yield from membership_steps(context, members)
+        yield from vm_group_steps(run.client, context)
+        yield from membership_steps(run.client, context, members)
         yield from self._router()
         for role in (ROUTER, SEED, CONTROL_PLANE, WORKER):
             if batch := [planned for planned in self._unfinished if planned.group.role == role]:
                 changes = [self._arrival(planned) for planned in batch if planned.needs_a_host]
                 yield Step(changes, partial(build, self.provisioner, context, batch), outdates_plan=True)
-        yield from rule_steps(context, members, self.scope.groups)
+        yield from rule_steps(run.client, context, members, self.scope.groups)
         if self.scope.groups & {ROUTER, CONTROL_PLANE} and self._is_ours(ROUTER):
             yield from balancer_steps(run, context, members.kept[ROUTER])
 
@@ -102,33 +106,20 @@ class _Difference:
     def _arrival(self, planned: PlannedVm) -> Change:
         spot, snapshot = planned_spot(planned), self.plan.context.snapshot
         where = f"on host {snapshot.hosts[spot.host]}" if spot else "where OpenNebula's scheduler puts it"
-        return Change("create", "vm", planned.name, where)
+        return Change("create", kinds.VM, planned.name, where)
 
     def _removals(self) -> Iterator[Step]:
-        context, members = self.plan.context, self.plan.members
+        context = self.plan.context
         # The plan counts on the seed's room, so the seed can stay only while nothing is placed.
         keeps_seed = self.provisioner.needs_the_seed(context) and not self._unfinished
-        leaving: dict[Vm, str] = {}
-        for vm in members.discarded:
-            if vm.group != SEED:
-                leaving[vm] = f"it is in state {vm.state}"
-            elif not (keeps_seed and vm.is_running):
-                leaving[vm] = "the seed is retired"
-        leaving |= {vm: "its group is smaller now" for vm in members.surplus if vm.group in self.scope.groups}
-        leaving |= dict.fromkeys(self._outdated(), "it was made for an earlier plan")
-        leaving |= dict.fromkeys(members.orphans if self.scope.removes_vanished else (), "its group has vanished")
-        if leaving := {vm: why for vm, why in leaving.items() if self._is_ours(vm.group)}:
-            changes = [Change("remove", "vm", vm.name, why) for vm, why in leaving.items()]
-            yield Step(changes, partial(self.provisioner.remove, context, list(leaving)), outdates_plan=True)
-
-    def _outdated(self) -> Iterator[Vm]:
-        """VMs still on hold that were made of the wrong things. They hold no data, so they are made again."""
-        for planned in self._unfinished:
-            vm = planned.existing
-            if vm and vm.is_waiting and planned.spot:
-                is_elsewhere = vm.marked(Key.CLUSTER_ID) != str(planned.spot.cluster)
-                if is_elsewhere or drift(self.plan.context, planned.group, vm):
-                    yield vm
+        removals = [
+            item
+            for item in self.plan.removals
+            if self._is_ours(item.vm.group)
+            and not (item.cause is Cause.SEED_RETIRED and keeps_seed and item.vm.is_running)
+        ]
+        if removals:
+            yield Step(changes_of(removals), partial(self.provisioner.remove, context, removals), outdates_plan=True)
 
     def _router(self) -> Iterator[Step]:
         context = self.plan.context
@@ -138,8 +129,8 @@ class _Difference:
         # A node learns its gateway when it is created, even if the router's VM comes later.
         is_awaited = self.provisioner.nodes_need_the_router and any(item.group.is_node for item in self._unfinished)
         if is_enabled and (ROUTER in self.scope.groups or is_awaited):
-            yield from router_steps(context)
+            yield from router_steps(self.provisioner.run, context)
         if ROUTER in self.scope.groups:
-            client, routers = context.snapshot.client, context.owned.routers
+            run, routers = self.provisioner.run, context.owned.routers
             for router in (item for item in routers[1:] if not item.vm_ids) if is_enabled else routers:
-                yield Step([Change("remove", "vrouter", router.name)], partial(client.delete, "vrouter", router.id))
+                yield Step([Change("remove", kinds.ROUTER, router.name)], partial(delete_router, run, router.id))

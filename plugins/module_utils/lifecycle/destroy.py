@@ -2,26 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
+from ..cloud import kinds
 from ..cloud.fields import Owned
 from ..cloud.tags import Key
-from ..cloud.vms import Vm
 from ..errors import OneksError
-from ..membership.owned import RECORD, OwnedObjects
-from ..spec.model import CONTROL_PLANE, ROUTER, SEED, Identity, Reference
+from ..findings import refuse
+from ..membership.conflicts import find_conflicts
+from ..membership.owned import OwnedObjects
+from ..placement.existing.removals import Cause, Removal
+from ..spec.model import CONTROL_PLANE, LOAD_BALANCER, ROUTER, SEED, Identity, Reference
+from ..wording import did_you_mean, listed
 from .changes import Change, Step
-from .provider_objects import provider_steps, revocation_steps
-from .record import refuse_if_protected
-from .removal import remove_vms
+from .gate import changes_of, check, delete_router, end_vms
+from .provider_objects import provider_network_steps, provider_router_steps, revocation_steps
+from .record import census_steps, refuse_if_protected
 from .run import Run, Work
 
-Remover = Callable[[Sequence[Vm]], None]
+Remover = Callable[[Sequence[Removal]], None]
 
 
-def destroy(run: Run, identity: Identity, is_chosen: Callable[[str], bool], take_out: Remover) -> OwnedObjects:
+@dataclass(frozen=True)
+class Selection:
+    """The groups to remove. With neither names nor `all_workers`, every group."""
+
+    names: Sequence[str] | None
+    all_workers: bool
+    known: Sequence[str]  # The groups of the variables, which may have no VM.
+
+    def __contains__(self, group: str) -> bool:
+        if self.names is None and not self.all_workers:
+            return True
+        is_worker = group not in (ROUTER, SEED, CONTROL_PLANE, LOAD_BALANCER)
+        return (self.all_workers and is_worker) or _spelling(group) in map(_spelling, self.names or ())
+
+    def refuse_unknown(self, owned: OwnedObjects) -> None:
+        groups = {*self.known, *(vm.group for vm in owned.vms), *(owned.recorded(Key.GROUPS) or "").split()}
+        for name in self.names or ():
+            if owned.vms and _spelling(name) not in map(_spelling, groups):
+                raise unknown_group(name, sorted(groups))
+
+
+def unknown_group(name: str, groups: Sequence[str]) -> OneksError:
+    hint = did_you_mean(name, groups) or f"The groups are {listed(groups)}."
+    return OneksError(f"There is no group called {name}. {hint}")
+
+
+def destroy(run: Run, identity: Identity, chosen: Selection, take_out: Remover) -> OwnedObjects:
     """Removes the chosen groups, and everything once no other has a VM. `take_out` is for a cluster that lives on."""
 
     def look() -> Work[OwnedObjects]:
@@ -30,38 +60,48 @@ def destroy(run: Run, identity: Identity, is_chosen: Callable[[str], bool], take
         owned = OwnedObjects.find(
             replace(identity, owner=Reference(("owner",), known.owner.id)) if known else identity, run.look()
         )
-        steps = list(_steps(run, owned, is_chosen, take_out))
+        chosen.refuse_unknown(owned)
+        removals = [Removal(vm, Cause.DESTROYED) for vm in owned.vms if vm.group in chosen]
+        steps = list(_steps(run, owned, chosen, removals, take_out))
         if steps:
             refuse_if_protected(owned, identity)
+            refuse(find_conflicts(owned))
+            check(run, removals)
         return Work(owned, steps, owned)
 
     return run.reconcile(look)
 
 
-def _steps(run: Run, owned: OwnedObjects, is_chosen: Callable[[str], bool], take_out: Remover) -> Iterator[Step]:
-    vms = [vm for vm in owned.vms if is_chosen(vm.group)]
-    is_all = len(vms) == len(owned.vms)
+def _steps(
+    run: Run, owned: OwnedObjects, chosen: Selection, removals: Sequence[Removal], take_out: Remover
+) -> Iterator[Step]:
+    is_all = len(removals) == len(owned.vms)
     if is_all:
         # First, or Cluster API would replace each VM that goes.
-        yield from revocation_steps(owned)
-        yield from provider_steps(owned, "vrouter")
-    if vms:
-        if not is_all and owned.provisioner and not owned.provisioner.makes_vms and any(vm.group != SEED for vm in vms):
+        yield from revocation_steps(run.client, owned)
+        yield from provider_router_steps(run, owned, removals)
+    elif removals:
+        if owned.provisioner and not owned.provisioner.makes_vms and any(item.vm.group != SEED for item in removals):
             raise OneksError("Cluster API would replace those VMs. Lower the group's count, or destroy everything.")
-        lives_on = any(vm.marked(Key.JOINED) for vm in owned.vms_of(CONTROL_PLANE)) and not is_chosen(CONTROL_PLANE)
-        end = partial(take_out, vms) if lives_on else partial(remove_vms, run, [vm.id for vm in vms])
-        yield Step([Change("remove", "vm", vm.name) for vm in vms], end, outdates_plan=True)
-    if is_all or is_chosen(ROUTER):
-        yield from _deletions(owned, "vrouter", owned.routers)
+        yield from census_steps(run.client, owned)  # So that the group is still known once it has no VM.
+    if removals:
+        lives_on = any(vm.marked(Key.JOINED) for vm in owned.vms_of(CONTROL_PLANE)) and CONTROL_PLANE not in chosen
+        end = partial(take_out, removals) if lives_on else partial(end_vms, run, removals)
+        yield Step(changes_of(removals), end, outdates_plan=True)
     if is_all:
-        yield from provider_steps(owned, "vn")
-        yield from _deletions(owned, "template", owned.templates)
-        yield from _deletions(owned, "vmgroup", owned.vm_groups)
-        # Last, since it says what else there is to look for.
-        for record in owned.documents(RECORD):
-            yield Step([Change("remove", "record", owned.name)], partial(run.client.delete, "document", record.id))
+        yield from provider_network_steps(run.client, owned)
+    # The record goes last, since it says what else there is to look for.
+    for kind, items in reversed(owned.by_kind().items()):
+        if kind != kinds.VM and (is_all or (kind == kinds.ROUTER and ROUTER in chosen)):
+            yield from (_deletion(run, owned, kind, item) for item in items)
 
 
-def _deletions(owned: OwnedObjects, kind: str, items: Iterable[Owned]) -> Iterator[Step]:
-    for item in items:
-        yield Step([Change("remove", kind, item.name)], partial(owned.snapshot.client.delete, kind, item.id))
+def _deletion(run: Run, owned: OwnedObjects, kind: str, item: Owned) -> Step:
+    change = Change("remove", "record", owned.name) if kind == kinds.DOCUMENT else Change("remove", kind, item.name)
+    if kind == kinds.ROUTER:
+        return Step([change], partial(delete_router, run, item.id))
+    return Step([change], partial(run.client.delete, kind, item.id))
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "_")

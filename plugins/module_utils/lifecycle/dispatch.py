@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
-from ..cloud.snapshot import read_vms
+from ..cloud import kinds, writes
+from ..cloud.lookups import read_vms
 from ..cloud.vms import Vm
-from ..errors import OneksError, Retry, WrongState
+from ..errors import OneksError, Retry, Stalled, WrongState
+from ..placement.existing.recovery import recovery_hint
+from ..placement.existing.removals import Cause, Removal
 from ..placement.model.scheduler_rules import rules_for
 from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
 from ..placement.verdict import PlannedVm
-from .messages import no_place_for, reason_of, remark_on, stranded
-from .removal import remove_vms
+from .gate import end_vms
+from .messages import failure_of, no_place_for, remark_on, stranded
 from .run import Run
 
 Batch = Mapping[int, PlannedVm]  # By the VM's id.
-
-_ANY_DATASTORE = -1
 
 
 def dispatch(run: Run, context: Context, batch: Batch) -> set[int]:
@@ -37,7 +39,7 @@ def dispatch(run: Run, context: Context, batch: Batch) -> set[int]:
         _pin(run, context, vm_id, planned, spots.get(vm_id))
     for vm_id, planned in left.items():
         if planned.existing is None or planned.existing.state == "HOLD":
-            run.client.write("vm.action", "release", vm_id)
+            writes.release_vm(run.client, vm_id)
     return later
 
 
@@ -45,16 +47,31 @@ def await_running(run: Run, context: Context, batch: Batch) -> None:
     def outstanding() -> list[str]:
         vms = read_vms(run.client, batch).values()
         if failed := [vm for vm in vms if vm.has_failed]:
-            reason = reason_of(failed[0], "ERROR") or "OpenNebula gives no reason"
-            message = f"{failed[0]} is in state {failed[0].state} on host {failed[0].host_name}: {reason}."
-            raise Retry(message, (vm.host_id for vm in failed if vm.host_id is not None))
+            raise Retry(failure_of(failed[0]), (vm.host_id for vm in failed if vm.host_id is not None))
         if gone := next((vm for vm in vms if vm.is_ending), None):
             raise Retry(f"{gone} was terminated while it started.")
         if unplaced := list(stranded(context.deployment, vms)):
             _refuse(unplaced, batch)
         return [_doing(vm) for vm in vms if not vm.is_running]
 
-    run.waiter.until(outstanding)
+    try:
+        run.waiter.until(outstanding)
+    except Stalled as error:
+        _give_up_on_the_stuck(run, context, batch, error)
+        run.waiter.until(outstanding)
+
+
+def _give_up_on_the_stuck(run: Run, context: Context, batch: Batch, stall: Stalled) -> None:
+    """A slow copy gets a second run to finish. A VM that has not booted by then is failed, and so made again."""
+    stuck = [vm for vm in read_vms(run.client, batch).values() if vm.is_busy]
+    if not stuck:
+        raise stall
+    earlier = {vm.id: vm.state for vm in context.owned.vms}
+    if not context.snapshot.caller.is_admin or any(vm.has_run or earlier.get(vm.id) != vm.state for vm in stuck):
+        raise OneksError(f"{stall} {recovery_hint(stuck[0])}") from None
+    for vm in stuck:
+        with suppress(WrongState):
+            writes.recover_vm(run.client, vm.id, writes.Recovery.FAILURE)
 
 
 def planned_spot(planned: PlannedVm) -> Spot | None:
@@ -88,14 +105,14 @@ def _followers(context: Context, pinned: Batch) -> set[int]:
 
 def _deploy(run: Run, vm_id: int, planned: PlannedVm, spot: Spot) -> None:
     try:
-        run.client.write(
-            "vm.deploy", vm_id, spot.host, True, _ANY_DATASTORE if spot.datastore is None else spot.datastore
-        )
+        run.started.add(vm_id)
+        writes.deploy_vm(run.client, vm_id, spot.host, spot.datastore)
     except WrongState as error:
         # The next plan sees a host that has filled up. One that refuses twice has a cause that plans cannot see.
         message = f"Host {spot.host} did not take {planned.name}: {str(error).rstrip('.')}."
-        has_refused = any(earlier.startswith(f"Host {spot.host} did not take") for earlier in run.retries)
-        raise Retry(message, [spot.host] * has_refused) from None
+        excluded = run.refusing_hosts & {spot.host}
+        run.refusing_hosts.add(spot.host)
+        raise Retry(message, excluded) from None
 
 
 def _pin(run: Run, context: Context, vm_id: int, planned: PlannedVm, spot: Spot | None) -> None:
@@ -107,7 +124,7 @@ def _pin(run: Run, context: Context, vm_id: int, planned: PlannedVm, spot: Spot 
         if spot and spot.datastore is not None:
             rules["SCHED_DS_REQUIREMENTS"] = f"ID = {spot.datastore}"
         has_spoken = planned.existing and "SCHED_MESSAGE" in planned.existing.attributes
-        run.client.merge("vm", vm_id, {**rules, "SCHED_MESSAGE": "" if has_spoken else None})
+        run.client.merge(kinds.VM, vm_id, {**rules, "SCHED_MESSAGE": "" if has_spoken else None})
 
 
 def _check_hosts(run: Run, batch: Batch, spots: Mapping[int, Spot], were_sent: bool) -> None:
@@ -124,5 +141,6 @@ def _check_hosts(run: Run, batch: Batch, spots: Mapping[int, Spot], were_sent: b
                 free[host.id][0] += batch[vm_id].group.cpu
                 free[host.id][1] += batch[vm_id].group.memory
     if misplaced:
-        remove_vms(run, misplaced if were_sent else [])
+        if were_sent:
+            end_vms(run, [Removal(vm, Cause.JUST_STARTED) for vm in read_vms(run.client, misplaced).values()])
         raise Retry(message)

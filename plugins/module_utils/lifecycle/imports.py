@@ -6,7 +6,8 @@ import base64
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ..cloud.storage import Image
+from ..cloud import kinds, writes
+from ..cloud.lookups import read_image
 from ..cloud.tags import Key, Tag
 from ..cloud.template import render
 from ..errors import OneksError
@@ -30,7 +31,7 @@ def _bring_in(run: Run, imports: Sequence[Import], arriving: Sequence[int]) -> N
     image_ids = {*arriving, *(_start(run, item) for item in imports)}
 
     def outstanding() -> list[str]:
-        images = [Image.read(run.client.read("image.info", image_id)) for image_id in sorted(image_ids)]
+        images = [read_image(run.client, image_id) for image_id in sorted(image_ids)]
         if failed := next((image for image in images if image.state == "ERROR"), None):
             raise OneksError(f"Image {failed} could not be imported: {failed.error.rstrip('.')}.")
         return [f"image {image} is being imported" for image in images if not image.is_ready]
@@ -40,10 +41,10 @@ def _bring_in(run: Run, imports: Sequence[Import], arriving: Sequence[int]) -> N
 
 def _start(run: Run, item: Import) -> int:
     if item.failed:
-        run.client.delete("image", item.failed.id)
+        run.client.delete(kinds.IMAGE, item.failed.id)
     source = {"FROM_APP": item.app.id} if item.app else {"PATH": item.url, "TYPE": "OS", "DEV_PREFIX": "vd"}
     text = render({"NAME": item.name, **source, **Tag("", "", None).changed({Key.SOURCE: item.source}).attributes()})
     if item.app:
         # An app brings its image's attributes, already in template syntax.
         text += "\n" + base64.b64decode(item.app.image_template).decode(errors="replace")
-    return int(run.client.write("image.allocate", text, item.datastore.id, False))
+    return writes.create_image(run.client, text, item.datastore.id)

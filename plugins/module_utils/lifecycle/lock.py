@@ -12,10 +12,11 @@ import threading
 import time
 from contextlib import suppress
 
+from ..cloud import kinds, writes
 from ..cloud.client import Client
 from ..cloud.fields import Owned
 from ..cloud.snapshot import Snapshot
-from ..cloud.tags import DOCUMENT_TYPE, Key
+from ..cloud.tags import Key
 from ..errors import NoSuchObject, OneksError, Stalled, UncertainWrite
 from ..membership.owned import LOCK, OwnedObjects
 from ..waiter import Waiter
@@ -26,8 +27,8 @@ _BEATS_IN_A_LEASE = 5
 
 
 class Lock:
-    def __init__(self, owned: OwnedObjects) -> None:
-        self._owned, self._client = owned, owned.snapshot.client
+    def __init__(self, owned: OwnedObjects, client: Client) -> None:
+        self._owned, self._client = owned, client
         self._run = secrets.token_hex(8)
         self._ticket_id: int | None = None
         self._beats = 0
@@ -60,7 +61,7 @@ class Lock:
         with suppress(OneksError):  # A ticket that stays behind expires.
             for ticket in self._tickets():
                 if self._is_mine(ticket):
-                    self._client.delete("document", ticket.id)
+                    self._client.delete(kinds.DOCUMENT, ticket.id)
 
     def _contend(self) -> list[str]:
         while True:
@@ -70,7 +71,7 @@ class Lock:
             if others:
                 if mine and others[0].id < mine.id:
                     self._ticket_id = None
-                    self._client.delete("document", mine.id)
+                    self._client.delete(kinds.DOCUMENT, mine.id)
                 return [f"another run holds deployment {self._owned.name}, or died holding it"]
             if mine and mine.uid == self._owned.owner.id:
                 self._ticket_id = mine.id
@@ -81,15 +82,13 @@ class Lock:
         self._last_beat = time.monotonic()
         attributes = {"NAME": f"oneks-{self._owned.name}-lock", **self._tag()}
         try:
-            ticket_id = (
-                unfinished.id if unfinished else self._client.write("document.allocate", attributes, DOCUMENT_TYPE)
-            )
+            ticket_id = unfinished.id if unfinished else writes.create_document(self._client, attributes)
         except UncertainWrite:
             self._beats += 1
             if self._beats > _BEATS_IN_A_LEASE:
                 raise
             return
-        hand_over(self._owned, "document", ticket_id)
+        hand_over(self._client, self._owned, kinds.DOCUMENT, ticket_id)
         self._ticket_id = ticket_id
 
     def _tickets(self) -> list[Owned]:
@@ -106,7 +105,7 @@ class Lock:
             self._observed[ticket.id] = beat, time.monotonic()
         if time.monotonic() - self._observed[ticket.id][1] < LEASE_SECONDS:
             return True
-        self._client.delete("document", ticket.id)
+        self._client.delete(kinds.DOCUMENT, ticket.id)
         return False
 
     def _tag(self) -> dict[str, object]:
@@ -116,7 +115,7 @@ class Lock:
         if (ticket_id := self._ticket_id) is not None:
             sent = time.monotonic()
             self._beats += 1
-            client.merge("document", ticket_id, self._tag())
+            client.merge(kinds.DOCUMENT, ticket_id, self._tag())
             self._last_beat = sent
 
     def _keep_alive(self) -> None:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
+from ..cloud import kinds, writes
 from ..cloud.client import Client
 from ..cloud.vms import Affinity, Vm, VmGroup
 from ..membership.owned import OwnedObjects
@@ -14,17 +15,17 @@ from ..placement.existing.members import Members
 from ..placement.model.scheduler_rules import grouping_for, is_held_in_its_domain, rules_for
 from ..placement.resolve.context import Context
 from .changes import Change, Step
-from .ownership import hand_over
+from .ownership import create_owned
 
 
-def policy_steps(context: Context, members: Members) -> Iterator[Step]:
+def policy_steps(client: Client, context: Context, members: Members) -> Iterator[Step]:
     """For the whole deployment."""
-    yield from vm_group_steps(context)
-    yield from membership_steps(context, members)
-    yield from rule_steps(context, members, members.kept)
+    yield from vm_group_steps(client, context)
+    yield from membership_steps(client, context, members)
+    yield from rule_steps(client, context, members, members.kept)
 
 
-def vm_group_steps(context: Context) -> Iterator[Step]:
+def vm_group_steps(client: Client, context: Context) -> Iterator[Step]:
     owned, grouping = context.owned, grouping_for(context.deployment)
     affinity = grouping.affinity
     if not affinity.roles:
@@ -33,29 +34,33 @@ def vm_group_steps(context: Context) -> Iterator[Step]:
         # The old group and its successor exist side by side for a moment, and their names must differ.
         rules = sorted(affinity.roles.items()), _written(affinity.anti_affined)
         name = f"oneks-{owned.name}-{hashlib.sha256(repr(rules).encode()).hexdigest()[:8]}"
-        yield Step([Change("create", "vmgroup", name)], partial(_create, owned, name, affinity), outdates_plan=True)
+        yield Step(
+            [Change("create", kinds.VM_GROUP, name)],
+            partial(_create, client, owned, name, affinity),
+            outdates_plan=True,
+        )
         return
     for role, policy in affinity.roles.items():
         if role not in serving.affinity.roles:
-            add = partial(owned.snapshot.client.write, "vmgroup.roleadd", serving.id, {"ROLE": _role(role, policy)})
-            yield Step([Change("update", "vmgroup", serving.name, "more roles")], add)
+            add = partial(writes.add_role, client, serving.id, _role(role, policy))
+            yield Step([Change("update", kinds.VM_GROUP, serving.name, "more roles")], add)
 
 
-def rule_steps(context: Context, members: Members, groups: Collection[str]) -> Iterator[Step]:
+def rule_steps(client: Client, context: Context, members: Members, groups: Collection[str]) -> Iterator[Step]:
     for group in (group for group in context.deployment.groups if group.name in groups and context.sites(group)):
         for vm in members.kept[group.name]:
             spot = context.spot_of(group, vm)
             rules = rules_for(context, group, spot).attributes()
             keeps_its_tie = spot is None and is_held_in_its_domain(group)
             if not keeps_its_tie and any(vm.attributes.get(key, "") != value for key, value in rules.items()):
-                change = Change("update", "vm", vm.name, "its scheduling rules")
-                yield Step([change], partial(context.snapshot.client.merge, "vm", vm.id, rules))
+                change = Change("update", kinds.VM, vm.name, "its scheduling rules")
+                yield Step([change], partial(client.merge, kinds.VM, vm.id, rules))
 
 
-def membership_steps(context: Context, members: Members) -> Iterator[Step]:
+def membership_steps(client: Client, context: Context, members: Members) -> Iterator[Step]:
     """For every group, since the rules between groups hold only if all are in the same VM group."""
     owned, grouping = context.owned, grouping_for(context.deployment)
-    client, serving = owned.snapshot.client, grouping.served_by(owned.vm_groups)
+    serving = grouping.served_by(owned.vm_groups)
     hosts_by_role: dict[str, set[int]] = defaultdict(set)
 
     def wanted(vm: Vm) -> tuple[int, str] | None:
@@ -72,10 +77,12 @@ def membership_steps(context: Context, members: Members) -> Iterator[Step]:
         if place and vm.host_id is not None:
             hosts_by_role[place[1]].add(vm.host_id)
         if vm.membership != place:
-            yield Step([Change("update", "vm", vm.name, "its VM group")], partial(_regroup, client, vm, place))
+            yield Step([Change("update", kinds.VM, vm.name, "its VM group")], partial(_regroup, client, vm, place))
     for obsolete in owned.vm_groups:
         if obsolete is not serving and not _holds_any(obsolete, members.orphans):
-            yield Step([Change("remove", "vmgroup", obsolete.name)], partial(client.delete, "vmgroup", obsolete.id))
+            yield Step(
+                [Change("remove", kinds.VM_GROUP, obsolete.name)], partial(client.delete, kinds.VM_GROUP, obsolete.id)
+            )
 
 
 def _holds_any(group: VmGroup, vms: Collection[Vm]) -> bool:
@@ -95,9 +102,9 @@ def _admits(affinity: Affinity, role: str, host_id: int | None, hosts_by_role: M
 
 def _regroup(client: Client, vm: Vm, place: tuple[int, str] | None) -> None:
     if vm.membership:
-        client.write("vm.vmgroupdel", vm.id)
+        writes.leave_vm_group(client, vm.id)
     if place:
-        client.write("vm.vmgroupadd", vm.id, *place)
+        writes.join_vm_group(client, vm.id, *place)
 
 
 def _written(rules: frozenset[frozenset[str]]) -> list[str]:
@@ -108,11 +115,11 @@ def _role(name: str, policy: str) -> dict[str, str | None]:
     return {"NAME": name, "POLICY": None if policy == "NONE" else policy}
 
 
-def _create(owned: OwnedObjects, name: str, affinity: Affinity) -> None:
+def _create(client: Client, owned: OwnedObjects, name: str, affinity: Affinity) -> None:
     attributes = {
         "NAME": name,
         "ROLE": [_role(role, policy) for role, policy in affinity.roles.items()],
         "ANTI_AFFINED": _written(affinity.anti_affined),
         **owned.tag().attributes(),
     }
-    hand_over(owned, "vmgroup", owned.snapshot.client.write("vmgroup.allocate", attributes))
+    create_owned(client, owned, kinds.VM_GROUP, attributes)

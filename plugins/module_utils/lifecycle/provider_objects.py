@@ -4,59 +4,62 @@ from __future__ import annotations
 
 import hashlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..cloud.networks import Network
+from ..cloud import kinds, writes
+from ..cloud.client import Client
+from ..cloud.fields import Owned
 from ..cloud.tags import Key
 from ..errors import Refused
 from ..membership.owned import OwnedObjects
 from ..placement.checks.provider_limits import provider_networks, provider_routers
+from ..placement.existing.removals import Removal
 from .changes import Change, Step
+from .gate import delete_router
 from .record import remember
+from .run import Run
 
-_NEVER_EXPIRES, _REVOKE = -1, 0
 
-
-def issue_token(owned: OwnedObjects) -> str:
+def issue_token(client: Client, owned: OwnedObjects) -> str:
     """The record keeps a digest, written first, by which the token is found again among the user's."""
-    for step in revocation_steps(owned):
+    for step in revocation_steps(client, owned):
         step.apply()
     token = secrets.token_hex(32)
-    remember(owned, {Key.TOKEN: _digest(token)})
-    owned.snapshot.client.assign("user.login", owned.owner.name, token, _NEVER_EXPIRES, -1)
+    remember(client, owned, {Key.TOKEN: _digest(token)})
+    writes.add_login_token(client, owned.owner.name, token)
     return token
 
 
-def revocation_steps(owned: OwnedObjects) -> Iterator[Step]:
+def revocation_steps(client: Client, owned: OwnedObjects) -> Iterator[Step]:
     for token in owned.owner.login_tokens:
         if _digest(token) == owned.recorded(Key.TOKEN):
-            revoke = partial(owned.snapshot.client.write, "user.login", owned.owner.name, token, _REVOKE, -1)
+            revoke = partial(writes.revoke_login_token, client, owned.owner.name, token)
             yield Step([Change("remove", "token", owned.name)], revoke, outdates_plan=True)
 
 
-def provider_steps(owned: OwnedObjects, kind: str) -> Iterator[Step]:
+def provider_router_steps(run: Run, owned: OwnedObjects, removals: Sequence[Removal]) -> Iterator[Step]:
+    for router in _providers(owned, provider_routers(owned)):
+        yield Step([Change("remove", kinds.ROUTER, router.name)], partial(delete_router, run, router.id, removals))
+
+
+def provider_network_steps(client: Client, owned: OwnedObjects) -> Iterator[Step]:
+    for network in _providers(owned, provider_networks(owned)):
+        yield Step([Change("remove", "network", network.name)], partial(_remove_reservation, client, owned, network.id))
+
+
+def _providers(owned: OwnedObjects, namesakes: Sequence[Owned]) -> list[Owned]:
     """Validation refuses these names where they are taken, so once a token was issued they are the provider's."""
-    if not owned.recorded(Key.TOKEN):
-        return
-    client = owned.snapshot.client
-    for item in provider_routers(owned) if kind == "vrouter" else provider_networks(owned):
-        if item.uid == owned.owner.id:
-            is_network = isinstance(item, Network)
-            remove = (
-                partial(_remove_reservation, owned, item.id) if is_network else partial(client.delete, kind, item.id)
-            )
-            yield Step([Change("remove", "network" if is_network else kind, item.name)], remove)
+    return [item for item in namesakes if item.uid == owned.owner.id and owned.recorded(Key.TOKEN)]
 
 
-def _remove_reservation(owned: OwnedObjects, network_id: int) -> None:
-    client = owned.snapshot.client
+def _remove_reservation(client: Client, owned: OwnedObjects, network_id: int) -> None:
     # The cloud controller holds the address of each Service, and a network with a lease cannot be deleted.
     for address in sorted(owned.snapshot.leases(network_id)):
         with suppress(Refused):
-            client.write("vn.release", network_id, {"LEASES": {"IP": address}})
-    client.delete("vn", network_id)
+            writes.release_address(client, network_id, address)
+    client.delete(kinds.NETWORK, network_id)
 
 
 def _digest(token: str) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..cloud.template import Attributes
 from ..cloud.vms import Vm
+from ..placement.existing.removals import Removal
 from ..placement.resolve.context import Context
 from .changes import Step
-from .removal import remove_vms
+from .gate import end_vms
 from .run import Run
 
 
@@ -36,6 +37,10 @@ class Provisioner:
         """What turns these groups' VMs into Ready nodes. With None, only what keeps the existing Nodes true."""
         return iter(())
 
+    def connecting_steps(self, context: Context) -> Iterator[Step]:
+        """What must happen before the Nodes can be read."""
+        return iter(())
+
     def healthy(self, context: Context, vms: Sequence[Vm]) -> list[Vm]:
         return [vm for vm in vms if vm.is_running]
 
@@ -45,5 +50,5 @@ class Provisioner:
     def back_up(self, context: Context) -> None:
         """Saves the cluster's state before an upgrade."""
 
-    def remove(self, context: Context, vms: Sequence[Vm]) -> None:
-        remove_vms(self.run, [vm.id for vm in vms])
+    def remove(self, context: Context, removals: Sequence[Removal]) -> None:
+        end_vms(self.run, removals)

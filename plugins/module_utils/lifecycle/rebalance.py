@@ -7,9 +7,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..cloud.snapshot import read_vms
+from ..cloud import kinds
+from ..cloud.fields import Named
+from ..cloud.vms import Vm
 from ..errors import OneksError, Refused, Retry
-from ..placement.existing.members import Members, find_members
+from ..placement.existing.members import Members
+from ..placement.existing.removals import Cause, Removal
 from ..placement.expressions.globs import matcher
 from ..placement.rebalance.moves import Move, MovePlan, Request, plan_moves
 from ..placement.resolve.context import Context
@@ -17,8 +20,9 @@ from ..spec.model import CONTROL_PLANE, ROUTER
 from ..wording import did_you_mean
 from .blueprint import target_at
 from .changes import Change, Step
+from .gate import check
 from .imports import import_steps
-from .messages import reason_of
+from .migration import MigrationFailed, await_migrations, is_on_its_way, migrate
 from .policy import policy_steps
 from .replacement import Replacer
 from .router import router_steps
@@ -30,10 +34,11 @@ class Rebalance:
     replacer: Replacer
     evacuate: Collection[str]
     presumed_dead: Collection[str]
-    may_replace: bool
+    allow_replace: bool | None
     most_moves: int | None
     made: list[tuple[Context, Move]] = field(default_factory=list)
-    _unmigratable: set[int] = field(default_factory=set)
+    failed: dict[int, str] = field(default_factory=dict)  # Why, for each VM that could not be migrated.
+    _refused: set[int] = field(default_factory=set)
 
     def reconcile(self) -> tuple[Context, MovePlan]:
         context, move_plan = self.replacer.provisioner.run.reconcile(self._look)
@@ -41,71 +46,79 @@ class Rebalance:
         return context, move_plan
 
     def _look(self) -> Work[tuple[Context, MovePlan]]:
-        provisioner, context = self.replacer.provisioner, self.replacer.context()
-        run, members = provisioner.run, find_members(context)
-        resuming = list(self.replacer.resuming_steps(context))
-        if resuming and not run.check_mode:
-            return Work(context.owned, resuming, (context, MovePlan([], [], frozenset())))
+        provisioner, (context, members) = self.replacer.provisioner, self.replacer.look()
+        run, evacuate = provisioner.run, _host_ids(context, self.evacuate)
+        _refuse_unknown_vms(context, self.presumed_dead)
+        first = [*self.replacer.resuming_steps(context), *provisioner.connecting_steps(context)]
+        if moving := [vm.id for vm in context.owned.vms if is_on_its_way(vm)]:
+            first.insert(0, Step([], partial(await_migrations, run, moving), outdates_plan=True))
+        if first and not run.check_mode:
+            return Work(context.owned, first, (context, MovePlan([], [], frozenset())))
         request = Request(
             healthy=provisioner.healthy(context, members.kept[CONTROL_PLANE]),
-            may_replace=self.may_replace,
-            evacuate=_host_ids(context, self.evacuate),
+            allow_replace=self.allow_replace,
+            evacuate=evacuate,
             presumed_dead=self.presumed_dead,
-            unmigratable=self._unmigratable,
+            unmigratable=self.failed,
             excluded=run.excluded,
             most_moves=None if self.most_moves is None else self.most_moves - len(self.made),
         )
         move_plan = plan_moves(context, members, request, time.monotonic() + run.options["solver_timeout"])
-        steps = [*resuming, *self._steps(context, members, move_plan.moves)]
-        if not steps:
-            steps = list(provisioner.steps(context, None))
-        return Work(context.owned, steps, (context, move_plan))
+        check(run, [Removal(move.vm, Cause.REPLACED) for move in move_plan.moves if move.replaces])
+        steps = [*first, *self._steps(context, members, move_plan.moves)]
+        return Work(context.owned, steps or list(provisioner.steps(context, None)), (context, move_plan))
 
     def _steps(self, context: Context, members: Members, moves: list[Move]) -> Iterator[Step]:
         run, replacing = self.replacer.provisioner.run, [move for move in moves if move.replaces]
-        if moving := [vm.id for vm in context.owned.vms if vm.state == "MIGRATE"]:
-            yield Step([], partial(self._await_migrations, moving), outdates_plan=True)
-        yield from policy_steps(context, members)
+        yield from policy_steps(run.client, context, members)
         yield from import_steps(run, [target_at(context, move.group, move.spot) for move in replacing])
-        yield from router_steps(context) if any(move.group.role == ROUTER for move in replacing) else ()
+        if any(move.group.role == ROUTER for move in replacing):
+            yield from router_steps(run, context)
         for move, following in zip(moves, [*moves[1:], None], strict=False):
             host = context.snapshot.hosts[move.spot.host]
-            change = Change("replace" if move.replaces else "migrate", "vm", move.vm.name, f"to host {host}")
+            change = Change("replace" if move.replaces else "migrate", kinds.VM, move.vm.name, f"to host {host}")
             # A server is moved only on a fresh look at the health of the others.
             is_last = move.replaces or following is None or CONTROL_PLANE in (move.group.name, following.group.name)
-            yield Step([change], partial(self._make, context, move), outdates_plan=is_last)
+            yield Step([change], partial(self._make, context, move, change), outdates_plan=is_last)
 
-    def _make(self, context: Context, move: Move) -> None:
+    def _make(self, context: Context, move: Move, change: Change) -> None:
+        provisioner, vm, is_server = self.replacer.provisioner, move.vm, move.group.role == CONTROL_PLANE
         if move.replaces:
             # A dead member still counts against the quorum, so it leaves before another joins.
-            is_dead = move.group.role == CONTROL_PLANE and not move.vm.is_running
-            self.replacer.replace(context, move.vm, move.spot, removes_first=is_dead)
-        else:
-            self._migrate(context, move)
+            self.replacer.replace(context, vm, move.spot, removes_first=is_server and not vm.is_running)
+            self.made.append((context, move))
+            return
+        after = self._migrate(vm, context.snapshot.hosts[move.spot.host])
         self.made.append((context, move))
+        provisioner.run.note_part(change)
+        if is_server and after.is_running:
+            provisioner.run.waiter.until(
+                lambda: [] if provisioner.healthy(context, [after]) else [f"{vm.name} is not Ready"]
+            )
 
-    def _migrate(self, context: Context, move: Move) -> None:
-        provisioner, vm, host = self.replacer.provisioner, move.vm, context.snapshot.hosts[move.spot.host]
-        run = provisioner.run
+    def _migrate(self, vm: Vm, host: Named) -> Vm:
         try:
-            run.client.write("vm.migrate", vm.id, host.id, vm.state == "RUNNING", True, -1)
+            return migrate(self.replacer.provisioner.run, vm, host)
+        except MigrationFailed as error:
+            self.failed[vm.id] = str(error)
+            raise Retry(str(error), is_bounded=True) from None
         except Refused as error:
-            self._unmigratable |= {vm.id} if str(error) in " ".join(run.retries) else set()
-            raise Retry(f"{vm} could not be migrated to host {host}: {error}") from None
-        self._await_migrations([vm.id])
-        if (after := read_vms(run.client, [vm.id])[vm.id]).host_id != host.id or after.has_failed:
-            self._unmigratable.add(vm.id)
-            raise Retry(f"{vm} could not be migrated to host {host}: {reason_of(after, 'ERROR') or after.state}.")
-        if move.group.role == CONTROL_PLANE and vm.is_running:
-            run.waiter.until(lambda: [] if provisioner.healthy(context, [after]) else [f"{vm.name} is not Ready"])
+            # The next plan sees a host that has filled up. A second refusal has a cause that plans cannot see.
+            message = f"{vm.name} could not be migrated to host {host}: {str(error).rstrip('.')}."
+            if vm.id in self._refused:
+                self.failed[vm.id] = message
+            self._refused.add(vm.id)
+            raise Retry(message, is_bounded=True) from None
 
-    def _await_migrations(self, vm_ids: list[int]) -> None:
-        run = self.replacer.provisioner.run
-        run.waiter.until(
-            lambda: [
-                f"{vm} is migrating" for vm in read_vms(run.client, vm_ids).values() if vm.state in ("MIGRATE", "BUSY")
-            ]
-        )
+
+def _refuse_unknown_vms(context: Context, names: Collection[str]) -> None:
+    """A name that fits the deployment may be that of a VM which has been replaced since."""
+    known = [vm.name for vm in context.owned.vms]
+    stems = {context.deployment.vm_name(group.name, 0).removesuffix("0") for group in context.deployment.groups}
+    for name in names:
+        if name not in known and name.rstrip("0123456789") not in stems:
+            hint = did_you_mean(name, known) or "Give a VM's name in oneks_presume_dead."
+            raise OneksError(f"Deployment {context.owned.name} has no VM called {name}. {hint}")
 
 
 def _host_ids(context: Context, words: Collection[str]) -> set[int]:

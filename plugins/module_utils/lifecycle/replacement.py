@@ -10,19 +10,24 @@ from itertools import count
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..errors import OneksError
+from ..findings import Findings
 from ..placement.checks.platform import MOVING_BETWEEN_GROUPS
+from ..placement.checks.registry import Occasion, run_checks
+from ..placement.existing.members import Members, find_members
+from ..placement.existing.removals import Cause, Removal
 from ..placement.planner import current_context
 from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
-from ..placement.verdict import PlannedVm
+from ..placement.verdict import Invalid, PlannedVm, Verdict
 from ..spec.model import CONTROL_PLANE, ROUTER
 from ..spec.parse import Parsed
-from .building import create
+from .building import create, enrol
 from .changes import Change, Step
 from .converge import Scope, bring_up, converge
 from .dispatch import await_running, dispatch
+from .gate import confirm
 from .provisioner import Provisioner
-from .record import remember
+from .record import census, remember
 from .router import balancer_steps
 
 
@@ -37,6 +42,22 @@ class Replacer:
             raise OneksError(f"User {context.owned.owner.name} has no deployment called {context.owned.name}.")
         return context
 
+    def look(self) -> tuple[Context, Members]:
+        """Refuses a deployment whose VMs are not ours to move, or are in doubt."""
+        context, findings = self.context(), Findings()
+        if not all(
+            traits.makes_vms for traits in (context.deployment.provisioner, context.owned.provisioner) if traits
+        ):
+            raise OneksError(
+                f"Cluster API manages the machines of {context.owned.name}, so they cannot be moved or replaced here. "
+                "Run oneks.cluster.site to update their templates, then delete a Machine to have it replaced."
+            )
+        members = find_members(context)
+        run_checks(Occasion.MAINTENANCE, context, members, findings)
+        if findings.errors:
+            raise Invalid(Verdict(findings, context))
+        return context, members
+
     def resuming_steps(self, context: Context) -> Iterator[Step]:
         name = context.owned.recorded(Key.REPLACING)
         if name:
@@ -47,9 +68,11 @@ class Replacer:
         self, context: Context, old: Vm, spot: Spot, *, removes_first: bool, version: str | None = None
     ) -> None:
         provisioner, group = self.provisioner, context.deployment.group(old.group)
-        remember(context.owned, {Key.REPLACING: group.name})
+        run, removals = provisioner.run, [Removal(old, Cause.REPLACED)]
+        confirm(run, removals)
+        remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: group.name})
         if removes_first:
-            provisioner.remove(context, [old])
+            provisioner.remove(context, removals)
             context = self.context()
         taken = {vm.index for vm in context.owned.vms_of(group.name)}
         index = next(number for number in count() if number not in taken)
@@ -59,16 +82,17 @@ class Replacer:
         snapshot = context.snapshot
         joins_later = spot.host >= 0 and not snapshot.caller.is_admin and snapshot.version >= MOVING_BETWEEN_GROUPS
         batch = {create(provisioner, context, planned, old.id, is_grouped=not joins_later): planned}
-        dispatch(provisioner.run, context, batch)
-        await_running(provisioner.run, context, batch)
-        context = self._rebalanced_router(group.name)
+        enrol(run, context, batch)
+        dispatch(run, context, batch)
+        await_running(run, context, batch)
+        context = self._update_router(group.name)
         provisioner.enlist(context, next(vm for vm in context.owned.vms if vm.id in batch), version)
         if not removes_first:
-            provisioner.remove(self.context(), [old])
-            self._rebalanced_router(group.name)
-        remember(context.owned, {Key.REPLACING: None})
+            provisioner.remove(self.context(), removals)
+            context = self._update_router(group.name)
+        remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: None})
 
-    def _rebalanced_router(self, group: str) -> Context:
+    def _update_router(self, group: str) -> Context:
         context = self.context()
         routers = context.owned.vms_of(ROUTER) if group == CONTROL_PLANE else []
         for step in balancer_steps(self.provisioner.run, context, routers):
@@ -80,4 +104,4 @@ class Replacer:
         if any(group == known.name for known in context.deployment.groups):
             converge(self.provisioner, self.parsed, Scope(frozenset([group])))
             bring_up(self.provisioner, self.parsed, Scope(frozenset([group])))
-        remember(context.owned, {Key.REPLACING: None})
+        remember(self.provisioner.run.client, context.owned, {Key.REPLACING: None})

@@ -6,36 +6,38 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ..cloud.networks import Router
-from ..cloud.snapshot import read_vms
+from ..cloud import kinds, writes
+from ..cloud.lookups import read_router, read_vms
 from ..cloud.tags import Key
 from ..cloud.template import Attributes
 from ..cloud.vms import Vm
-from ..errors import NotAuthorized, OneksError
+from ..errors import MayNotCreate, OneksError
 from ..kubernetes.rke2 import API_PORT, JOIN_PORT
-from ..membership.owned import OwnedObjects
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER
 from .blueprint import nic, target_at
 from .changes import Change, Step
-from .ownership import hand_over
+from .ownership import create_owned
 from .record import remember
 from .run import Run
 
 _BACK_END = re.compile(r"ONEAPP_VNF_HAPROXY_LB0_SERVER(\d+)_HOST")
-_MERGE = 1
 
 
-def router_steps(context: Context) -> Iterator[Step]:
+def router_steps(run: Run, context: Context) -> Iterator[Step]:
     """The router itself, which holds the two addresses, and the template that OpenNebula wants for its VMs."""
     owned = context.owned
     if not owned.routers:
-        yield Step([Change("create", "vrouter", f"{owned.name}-router")], partial(_create, context), outdates_plan=True)
+        yield Step(
+            [Change("create", kinds.ROUTER, f"{owned.name}-router")], partial(_create, run, context), outdates_plan=True
+        )
     elif owned.recorded(Key.ADDRESSES) != (addresses := " ".join(owned.routers[0].addresses)):
-        yield Step([], partial(remember, owned, {Key.ADDRESSES: addresses}))
+        yield Step([], partial(remember, run.client, owned, {Key.ADDRESSES: addresses}))
     if not owned.templates:
         name = owned.template_name(ROUTER)
-        yield Step([Change("create", "template", name)], partial(_create_template, owned, name), outdates_plan=True)
+        attributes = {"NAME": name, "VROUTER": True, **owned.tag(ROUTER).attributes()}
+        create = partial(create_owned, run.client, owned, kinds.TEMPLATE, attributes)
+        yield Step([Change("create", kinds.TEMPLATE, name)], create, outdates_plan=True)
 
 
 def gateway_context(context: Context) -> Attributes:
@@ -54,10 +56,8 @@ def gateway_context(context: Context) -> Attributes:
 def create_router_vm(run: Run, context: Context, name: str, attributes: Attributes) -> int:
     router, template = context.owned.routers[0], context.owned.templates[0]
     guest_context = {**gateway_context(context), **_balancer_context(context, 0), **attributes["CONTEXT"]}
-    run.client.write(
-        "vrouter.instantiate", router.id, 1, template.id, name, True, {**attributes, "CONTEXT": guest_context}
-    )
-    return max(Router.read(run.client.read("vrouter.info", router.id)).vm_ids)
+    writes.add_vm_to_router(run.client, router.id, template.id, name, {**attributes, "CONTEXT": guest_context})
+    return max(read_router(run.client, router.id).vm_ids)
 
 
 def balancer_steps(run: Run, context: Context, routers: Sequence[Vm]) -> Iterator[Step]:
@@ -67,7 +67,7 @@ def balancer_steps(run: Run, context: Context, routers: Sequence[Vm]) -> Iterato
         if vm.state in ("RUNNING", "POWEROFF") and any(
             vm.context.get(key) != item for key, item in guest_context.items()
         ):
-            change = Change("update", "vm", vm.name, "balance the control plane")
+            change = Change("update", kinds.VM, vm.name, "balance the control plane")
             yield Step([change], partial(_reconfigure, run, vm, guest_context))
 
 
@@ -85,13 +85,17 @@ def _balancer_context(context: Context, at_least: int) -> dict[str, str]:
 
 
 def _reconfigure(run: Run, vm: Vm, guest_context: dict[str, str]) -> None:
-    run.client.write("vm.updateconf", vm.id, {"CONTEXT": guest_context}, _MERGE)
+    writes.update_context(run.client, vm.id, guest_context)
     run.waiter.until(
-        lambda: [f"{vm.name} is taking its new context"] * (read_vms(run.client, [vm.id])[vm.id].state == "HOTPLUG")
+        lambda: [
+            f"{vm.name} is taking its new context"
+            for now in read_vms(run.client, [vm.id]).values()
+            if now.state == "HOTPLUG"
+        ]
     )
 
 
-def _create(context: Context) -> None:
+def _create(run: Run, context: Context) -> None:
     owned = context.owned
     target = target_at(context, context.deployment.group(ROUTER), None)
     # Nodes and kubeconfigs know the addresses of a router that was lost, so its successor takes them again.
@@ -104,17 +108,10 @@ def _create(context: Context) -> None:
     nics[0]["FLOATING_ONLY"] = True
     attributes = {"NAME": f"{owned.name}-router", "NIC": nics, **owned.tag(ROUTER).attributes()}
     try:
-        hand_over(owned, "vrouter", owned.snapshot.client.write("vrouter.allocate", attributes))
-    except NotAuthorized as error:
-        if "CREATE VROUTER" not in str(error):
-            raise
+        create_owned(run.client, owned, kinds.ROUTER, attributes)
+    except MayNotCreate:
         user = owned.snapshot.caller
         raise OneksError(
             f"User {user.name} may not create a virtual router. Ask an administrator for "
             f"`oneacl create '#{user.id} VROUTER/* CREATE'`, or set oneks_router.enabled to false."
         ) from None
-
-
-def _create_template(owned: OwnedObjects, name: str) -> None:
-    attributes = {"NAME": name, "VROUTER": True, **owned.tag(ROUTER).attributes()}
-    hand_over(owned, "template", owned.snapshot.client.write("template.allocate", attributes))

@@ -43,9 +43,16 @@ class Run:
     report: Callable[[str], None] = lambda _line: None
     excluded: set[int] = field(default_factory=set)  # Hosts that have let this run down.
     retries: list[str] = field(default_factory=list)
+    refusing_hosts: set[int] = field(default_factory=set)  # Hosts that have turned a VM away once.
+    started: set[int] = field(default_factory=set)  # VMs that this run has sent to their first host.
     changed_objects: OwnedObjects | None = None  # Set once a change has been attempted.
     _changes: dict[tuple[str, str, str], Change] = field(default_factory=dict)
+    _parts: list[Change] = field(default_factory=list)  # What the step under way has done so far.
+    _uncertain: Sequence[Change] = ()  # Of a step whose reply was lost. The next look tells what became of it.
+    _refusals: set[tuple[str, tuple[Change, ...]]] = field(default_factory=set)
+    _tries: int = 0
     _lock: Lock | None = None
+    _peeked: Snapshot | None = None
     _latest: Snapshot | None = None
 
     @cached_property
@@ -60,20 +67,27 @@ class Run:
     def changes(self) -> list[Change]:
         return list(self._changes.values())
 
+    @property
+    def slips(self) -> list[str]:
+        """Signs that the variables do not say what the operator meant. With one, no VM that has run may end."""
+        blank = ["oneks_name is empty."] if self.options.get("name") == "" else []
+        return [*blank, *(self.options.get("slips") or ())]
+
     def look(self) -> Snapshot:
-        self._latest = Snapshot(self.client, self._latest)
+        self._latest, self._peeked = self._peeked or Snapshot(self.client, self._latest), None
         return self._latest
 
-    def note(self, changes: Iterable[Change]) -> None:
-        self._changes |= {(change.action, change.kind, change.name): change for change in changes}
+    def peek(self) -> Snapshot:
+        """The snapshot that the next look will use, so that nothing is read twice."""
+        self._peeked = self._peeked or Snapshot(self.client, self._latest)
+        return self._peeked
 
-    def require_lock(self, owned: OwnedObjects) -> None:
-        """Only for use within `settle`, which starts its look again if the lock had to be taken."""
-        if self._lock is None:
-            self._lock = Lock(owned)
-            self._lock.acquire(self.waiter, self.options["lock_timeout"])
-            self.client.before_write = self._lock.confirm
-            raise _LookAgain
+    def note(self, changes: Iterable[Change]) -> None:
+        self._changes |= {change.key: change for change in changes}
+
+    def note_part(self, change: Change) -> None:
+        """It is listed by itself only if its step does not finish."""
+        self._parts.append(change)
 
     def reconcile(self, look: Callable[[], Work[Found]]) -> Found:
         """Look, apply, and look again, until a look finds nothing to do. A run with nothing to do writes nothing."""
@@ -99,6 +113,13 @@ class Run:
                 self._lock.release()
             self.client.close()
 
+    def _require_lock(self, owned: OwnedObjects) -> None:
+        if self._lock is None:
+            self._lock = Lock(owned, self.client)
+            self._lock.acquire(self.waiter, self.options["lock_timeout"])
+            self.client.before_write = self._lock.confirm
+            raise _LookAgain
+
     def _looked(self, look: Callable[[], Work[Found]]) -> Work[Found]:
         had_looked = self._latest is not None
         try:
@@ -108,26 +129,46 @@ class Run:
                 raise _LookAgain from None
             # What another run has half done can make a sound deployment look unsound.
             if not self.check_mode and (context := refusal.verdict.context) and context.owned.documents(LOCK):
-                self.require_lock(context.owned)
+                self._require_lock(context.owned)
             raise
+        still_due = {change.key for step in work.steps for change in step.changes}
+        self.note(change for change in self._uncertain if change.key not in still_due)
+        self._uncertain = ()
         if not self.check_mode and (work.steps or work.owned.documents(LOCK)):
-            self.require_lock(work.owned)
+            self._require_lock(work.owned)
         return work
 
     def _apply(self, work: Work[Found]) -> None:
-        try:
-            for step in work.steps:
-                self.changed_objects = work.owned if step.changes else self.changed_objects
-                self.note(step.changes)
+        for step in work.steps:
+            if step.changes:
+                self.changed_objects = work.owned
+            try:
                 step.apply()
-                if step.outdates_plan:
-                    return
-        except (Retry, Refused, UncertainWrite) as error:
-            is_final = isinstance(error, Refused) and str(error) in self.retries
-            if is_final or len(self.retries) == MOST_RETRIES:
-                raise OneksError(str(error)) from None
-            self.retries.append(str(error))
-            self.excluded |= error.host_ids if isinstance(error, Retry) else set()
-            self.report("The cloud has changed or refused. Planning again.")
-            self.waiter.back_off(len(self.retries))
-            raise _LookAgain from None
+            except OneksError as error:
+                self.note(self._parts)
+                self._prepare_to_retry(step, error)
+                raise _LookAgain from None
+            finally:
+                parts, self._parts = self._parts, []
+            self.note(step.changes or parts)
+            if step.outdates_plan:
+                return
+
+    def _prepare_to_retry(self, step: Step, error: OneksError) -> None:
+        """Raises where a new plan cannot help."""
+        if not isinstance(error, (Retry, Refused, UncertainWrite)):
+            raise error
+        refusal = (error.method, tuple(step.changes)) if isinstance(error, Refused) else None
+        if not (isinstance(error, Retry) and error.is_bounded):
+            self._tries += 1
+        if refusal in self._refusals or self._tries > MOST_RETRIES:
+            raise OneksError(str(error)) from None
+        if refusal:
+            self._refusals.add(refusal)
+        if isinstance(error, Retry):
+            self.excluded |= error.host_ids
+        if isinstance(error, UncertainWrite):
+            self._uncertain = step.changes
+        self.retries.append(str(error))
+        self.report("The cloud has changed or refused. Planning again.")
+        self.waiter.back_off(self._tries)

@@ -3,73 +3,99 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from ..cloud import kinds
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..kubernetes.rke2 import version_numbers
-from ..placement.existing.drift import drift
-from ..placement.existing.members import Members, find_members
+from ..placement.existing.drift import Difference, described, drift, unrequested
+from ..placement.existing.members import Members
 from ..placement.existing.quorum import majority, may_disturb
+from ..placement.existing.removals import Cause, Removal, why_not_replace
 from ..placement.rebalance.replacements import Replacements
 from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
-from ..spec.model import CONTROL_PLANE, ROUTER, WORKER
+from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER
 from ..wording import listed
 from .changes import Change, Step
+from .gate import check
 from .imports import import_steps
 from .policy import policy_steps
 from .replacement import Replacer
 from .router import router_steps
 from .run import Work
 
+_ORDER = (CONTROL_PLANE, WORKER, ROUTER, SEED)
+
 
 @dataclass
 class Upgrade:
     replacer: Replacer
-    may_replace: bool
+    allow_replace: bool | None
+    most_moves: int | None
+    left: list[str] = field(default_factory=list)  # What stays outdated, and why.
+    _replaced: int = 0
     _is_backed_up: bool = False
 
     def reconcile(self) -> Context:
         return self.replacer.provisioner.run.reconcile(self._look)
 
     def _look(self) -> Work[Context]:
-        context = self.replacer.context()
-        steps = list(self.replacer.resuming_steps(context)) or list(self._steps(context, find_members(context)))
+        context, members = self.replacer.look()
+        steps = list(self.replacer.resuming_steps(context)) or list(self._steps(context, members))
         return Work(context.owned, steps or list(self.replacer.provisioner.steps(context, None)), context)
 
     def _steps(self, context: Context, members: Members) -> Iterator[Step]:
-        groups = [
-            group
-            for role in (CONTROL_PLANE, WORKER, ROUTER)
-            for group in context.deployment.groups
-            if group.role == role
-        ]
-        outdated = {
-            vm: found for group in groups for vm in members.kept[group.name] if (found := drift(context, group, vm))
-        }
+        provisioner, run = self.replacer.provisioner, self.replacer.provisioner.run
+        outdated = self._outdated(context, members)
         if outdated:
             self._refuse_what_cannot_work(context, members, outdated)
-        yield from policy_steps(context, members)
-        names = {vm.group for vm in outdated}
-        targets = [target for group in groups if group.name in names for target in context.targets(group)]
-        yield from import_steps(self.replacer.provisioner.run, targets)
-        yield from router_steps(context) if ROUTER in names else ()
-        if outdated and not self._is_backed_up and context.deployment.provisioner.has_kubernetes:
+        allowed = len(outdated) if self.most_moves is None else self.most_moves - self._replaced
+        if later := [vm.name for vm in list(outdated)[allowed:]]:
+            self.left.append(f"oneks_max_moves leaves {listed(later)} for another run.")
+        due = dict(list(outdated.items())[:allowed])
+        yield from policy_steps(run.client, context, members)
+        groups = [group for group in context.deployment.groups if any(vm.group == group.name for vm in due)]
+        yield from import_steps(run, [target for group in groups for target in context.targets(group)])
+        if any(group.role == ROUTER for group in groups):
+            yield from router_steps(run, context)
+        if due and not self._is_backed_up and context.deployment.provisioner.has_kubernetes:
+            yield from provisioner.connecting_steps(context)
             yield Step([Change("create", "snapshot", "etcd")], partial(self._back_up, context))
-        for vm, differences in outdated.items():
-            change = Change("replace", "vm", vm.name, f"it has {'; '.join(differences)}")
+        for vm, differences in due.items():
+            change = Change("replace", kinds.VM, vm.name, f"it has {described(differences)}")
             yield Step([change], partial(self._replace, context, members, vm), outdates_plan=True)
 
-    def _refuse_what_cannot_work(self, context: Context, members: Members, outdated: Mapping[Vm, list[str]]) -> None:
-        if not self.may_replace:
-            raise OneksError(
-                f"An upgrade replaces {listed(vm.name for vm in outdated)}, and their disks are lost. "
-                "Set oneks_allow_replace to true to accept that."
-            )
+    def _outdated(self, context: Context, members: Members) -> dict[Vm, list[Difference]]:
+        """In their order of replacement. A VM that differs from the defaults alone stays as it is."""
+        outdated, staying = {}, defaultdict(list)
+        for group in sorted(context.deployment.groups, key=lambda group: _ORDER.index(group.role)):
+            for vm in members.kept[group.name]:
+                differences = drift(context, group, vm)
+                if any(difference.unset is None for difference in differences):
+                    outdated[vm] = differences
+                elif differences:
+                    staying[tuple(differences)].append(vm.name)
+        self.left = [f"{listed(names)}: {described(found)}. {unrequested(found)}" for found, names in staying.items()]
+        return outdated
+
+    def _refuse_what_cannot_work(
+        self, context: Context, members: Members, outdated: Mapping[Vm, list[Difference]]
+    ) -> None:
+        obstacles = defaultdict(list)
+        for vm, differences in outdated.items():
+            if by_default := [difference for difference in differences if difference.unset]:
+                obstacles[f"It has {described(by_default)}. {unrequested(by_default)}"].append(vm.name)
+            if reason := why_not_replace(context, vm, self.allow_replace):
+                obstacles[reason].append(vm.name)
+        if obstacles:
+            raise OneksError("\n".join(f"Cannot replace {listed(names)}. {why}" for why, names in obstacles.items()))
+        check(self.replacer.provisioner.run, [Removal(vm, Cause.REPLACED) for vm in outdated])
         wanted = context.deployment.kubernetes_version
         for running in sorted({vm.marked(Key.KUBERNETES) for vm in outdated} - {""}):
             old, new = version_numbers(running), version_numbers(wanted)
@@ -104,6 +130,7 @@ class Upgrade:
         spot, removes_first = self._way(context, members, vm, may_go_first)
         version = context.deployment.kubernetes_version
         self.replacer.replace(context, vm, spot, removes_first=removes_first, version=version)
+        self._replaced += 1
 
     def _way(self, context: Context, members: Members, vm: Vm, may_go_first: bool) -> tuple[Spot, bool]:
         """Best, the new VM comes first. Else the old one goes first. A lone server briefly shares its domain."""

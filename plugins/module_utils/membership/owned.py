@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from ..cloud import kinds
 from ..cloud.accounts import User
 from ..cloud.fields import Owned
 from ..cloud.networks import Router
@@ -36,10 +37,11 @@ class OwnedObjects:
     name: str
     owner: User
     snapshot: Snapshot
+    forgotten: frozenset[int] = frozenset()
 
     @classmethod
     def find(cls, identity: Identity, snapshot: Snapshot) -> OwnedObjects:
-        owned = cls(identity.name, _owner(identity, snapshot), snapshot)
+        owned = cls(identity.name, _owner(identity, snapshot), snapshot, identity.forgotten)
         if not owned.vms and identity.owner is None:
             owned._refuse_a_twin()
         return owned
@@ -86,6 +88,32 @@ class OwnedObjects:
     @cached_property
     def templates(self) -> list[Template]:
         return self.own(self.snapshot.templates.values())
+
+    def by_kind(self) -> dict[str, Sequence[Owned]]:
+        """All that a deployment can own, in the order of creation. Handing over and destroying both go by this."""
+        return {
+            kinds.DOCUMENT: self.documents(RECORD),
+            kinds.VM_GROUP: self.vm_groups,
+            kinds.TEMPLATE: self.templates,
+            kinds.ROUTER: self.routers,
+            kinds.VM: self.vms,
+        }
+
+    @cached_property
+    def recorded_vm_ids(self) -> frozenset[int] | None:
+        """None where the record lists no VMs: Cluster API makes them, or the first release made the record."""
+        written = self.recorded(Key.VMS)
+        return None if written is None else frozenset(int(word) for word in written.split() if word.isdecimal())
+
+    @cached_property
+    def strayed(self) -> dict[int, Vm | None]:
+        """Recorded VMs that live on without our tag or with another owner. None for one that is closed to the user."""
+        missing = sorted((self.recorded_vm_ids or frozenset()) - {vm.id for vm in self.vms} - self.forgotten)
+        found = self.snapshot.vms_by_id(missing)
+        hidden = [vm_id for vm_id in missing if vm_id not in found and self.snapshot.is_hidden(kinds.VM, vm_id)]
+        # Another run may have created one since the pool was read.
+        living = {vm.id: vm for vm in found.values() if not (vm.is_ending or self.own([vm]))}
+        return {**living, **dict.fromkeys(hidden)}
 
     def documents(self, kind: str) -> list[Owned]:
         return [item for item in self.own(self.snapshot.documents.values()) if item.marked(Key.KIND) == kind]

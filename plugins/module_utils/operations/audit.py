@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection
 
 from ..cloud.tags import Key
+from ..cloud.vms import Vm
 from ..findings import Findings
 from ..kubernetes.nodes import read_nodes
 from ..lifecycle.run import Run
@@ -14,7 +16,7 @@ from ..placement.explain.what_if import what_if
 from ..placement.model.formulation import formulate
 from ..placement.planner import current_context
 from ..placement.resolve.context import Context
-from ..provisioners.access import Access, servers_of
+from ..provisioners.access import Access
 from ..provisioners.joining import is_up
 from ..provisioners.labelling import has_stale_labels, node_of, node_vms
 from ..report.picture import Picture
@@ -26,11 +28,13 @@ from .operation import READING, Operation
 
 
 def _audit(run: Run) -> Result:
-    context, findings = current_context(parse(run.options), run.look()), Findings()
+    findings = Findings()
+    context = current_context(parse(run.options), run.look(), findings)
+    healthy: Collection[Vm] = ()
     members, name = find_members(context), context.owned.name
     if context.owned.vms:
         run_checks(Occasion.AUDIT, context, members, findings)
-        _check_nodes(run, context, findings)
+        healthy = _check_nodes(run, context, findings)
     else:
         message = f"User {context.owned.owner.name} has no deployment called {name}: all its VMs are missing."
         findings.error("hosts", ("name",), message, "Run oneks.cluster.site, or correct oneks_name.")
@@ -42,7 +46,7 @@ def _audit(run: Run) -> Result:
             "quorum": i.keeps_quorum,
             "room": i.has_room,
         }
-        for i in what_if(context, members, time.monotonic() + run.options["solver_timeout"])
+        for i in what_if(context, members, healthy, time.monotonic() + run.options["solver_timeout"])
     ]
     vms = [vm_result(vm, context.snapshot) for vm in context.owned.vms]
     result = {"compliant": not findings.errors, **findings_result(findings), "what_if": losses, "vms": vms}
@@ -55,10 +59,12 @@ def _audit(run: Run) -> Result:
     return {**result, "failed": bool(findings.errors), "msg": "\n".join(lines), "report": lines}
 
 
-def _check_nodes(run: Run, context: Context, findings: Findings) -> None:
+def _check_nodes(run: Run, context: Context, findings: Findings) -> set[Vm]:
+    """Returns the VMs that are well."""
+    healthy = {vm for vm in context.owned.vms if vm.is_running}
     if not context.deployment.provisioner.has_kubernetes:
-        return
-    api = Access(run).api_without_writing(context) if servers_of(context.owned) else None
+        return healthy
+    api = Access(run).known_api(context)
     nodes = read_nodes(api) if api else None
     if nodes is None:
         findings.skip("access", "No kubeconfig that works is at hand, so Nodes were judged by their VMs' tags.")
@@ -69,6 +75,8 @@ def _check_nodes(run: Run, context: Context, findings: Findings) -> None:
             findings.error("hosts", path, message, "Run oneks.cluster.site.")
         if vm.is_running and not (vm.marked(Key.LABELS) if nodes is None else is_up(context, node_of(vm, nodes))):
             findings.error("hosts", path, f"{vm.name} is not a Ready node.", "Run oneks.cluster.site, or read its log.")
+            healthy.remove(vm)
+    return healthy
 
 
 AUDIT = Operation({**READING, "picture": {"type": "path"}}, _audit)

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..lifecycle.converge import Scope, bring_up, converge
-from ..lifecycle.destroy import destroy
+from ..lifecycle.destroy import Selection, destroy, unknown_group
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
+from ..placement.existing.removals import Removal
 from ..placement.planner import current_context
 from ..placement.rebalance.moves import Request, plan_moves
 from ..placement.verdict import Plan
@@ -21,9 +21,9 @@ from ..provisioners.by_name import provisioner_for
 from ..report.results import Result, move_result, planned_result
 from ..report.text import move_lines, vm_table
 from ..spec.build import group_named, group_names
-from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER
+from ..spec.model import CONTROL_PLANE, SEED, WORKER
 from ..spec.parse import Parsed, parse, parse_identity
-from ..wording import counted, did_you_mean, listed
+from ..wording import counted
 from .operation import WRITING, Operation, done
 
 _SECONDS_TO_FIND_MOVES = 5
@@ -50,8 +50,7 @@ def _scope(parsed: Parsed, options: Mapping[str, Any]) -> Scope:
     names = [] if options["group"] is not None or options["all_workers"] else group_names(variables)
     for word in options["group"] or ():
         if (name := group_named(word, variables)) is None:
-            hint = did_you_mean(word, group_names(variables)) or f"The groups are {listed(group_names(variables))}."
-            raise OneksError(f"There is no group called {word}. {hint}")
+            raise unknown_group(word, group_names(variables))
         names.append(name)
     names += [group.name for group in parsed.deployment.groups if options["all_workers"] and group.role == WORKER]
     return Scope(frozenset(names), options["remove_vanished"])
@@ -85,7 +84,7 @@ def _pending_moves(run: Run, plan: Plan) -> list[Result]:
     if not context.deployment.provisioner.makes_vms or any(members.wanted.values()):
         return []
     healthy = [vm for vm in members.kept[CONTROL_PLANE] if vm.is_running]
-    request = Request(healthy, may_replace=context.deployment.provisioner.installs_rke2)
+    request = Request(healthy)
     deadline = time.monotonic() + min(run.options["solver_timeout"], _SECONDS_TO_FIND_MOVES)
     try:
         return [move_result(move, context.snapshot) for move in plan_moves(context, members, request, deadline).moves]
@@ -94,15 +93,10 @@ def _pending_moves(run: Run, plan: Plan) -> list[Result]:
 
 
 def _remove(run: Run) -> Result:
-    identity, words = parse_identity(run.options), run.options["group"]
-
-    def is_chosen(group: str) -> bool:
-        if words is None and not run.options["all_workers"]:
-            return True
-        is_worker = run.options["all_workers"] and group not in (ROUTER, SEED, CONTROL_PLANE) and not group.isupper()
-        return is_worker or group.replace("-", "_") in (word.lower().replace("-", "_") for word in words or ())
-
-    owned = destroy(run, identity, is_chosen, partial(_take_out, run))
+    parsed = parse(run.options)
+    known = group_names(parsed.deployment.variables if parsed.deployment else {})
+    chosen = Selection(run.options["group"], run.options["all_workers"], known)
+    owned = destroy(run, parse_identity(run.options), chosen, partial(_take_out, run, parsed))
     removed = sum(change.kind == "vm" for change in run.changes)
     what = f"{counted(removed, 'VM')} and {counted(len(run.changes) - removed, 'other object')} of {owned.name}"
     line = f"{'Would remove' if run.check_mode else 'Removed'} {what}."
@@ -111,10 +105,9 @@ def _remove(run: Run) -> Result:
     )
 
 
-def _take_out(run: Run, vms: Sequence[Vm]) -> None:
+def _take_out(run: Run, parsed: Parsed, removals: Sequence[Removal]) -> None:
     """Nodes of a cluster that lives on are drained, which needs the rest of the variables."""
-    parsed = parse(run.options)
-    provisioner_for(parsed, run).remove(current_context(parsed, run.look()), vms)
+    provisioner_for(parsed, run).remove(current_context(parsed, run.look()), removals)
 
 
 _GROUP_OPTIONS: dict[str, dict[str, Any]] = {

@@ -12,61 +12,66 @@ from ..report.results import Result, move_result
 from ..report.text import move_lines
 from ..spec.parse import parse
 from ..wording import counted, listed
-from .operation import WRITING, Operation, done
+from .operation import WRITING, Operation, done, without_secrets
 
 
 def _rebalance(run: Run) -> Result:
     options = run.options
-    if (options["max_moves"] or 0) < 0:
-        raise OneksError(f"max_moves must be at least 0, not {options['max_moves']}.")
-    replacer, may_replace = _replacer(run, "rebalance")
     evacuate, presumed_dead = ([word.strip() for word in options[key]] for key in ("evacuate", "presume_dead"))
-    rebalance = Rebalance(replacer, evacuate, presumed_dead, may_replace, options["max_moves"])
+    rebalance = Rebalance(_replacer(run), evacuate, presumed_dead, options["allow_replace"], _most_moves(run))
     context, move_plan = rebalance.reconcile()
-    moves = [move_result(move, then.snapshot) for then, move in rebalance.made]
-    verb = "Would make" if run.check_mode else "Made"
-    report = [f"{verb} {counted(len(moves), 'move')}." if moves else f"No VM of {context.owned.name} was moved."]
-    report += [*move_lines(moves), *(f"Not mended: {line}" for line in move_plan.left)]
-    result = done(run, report, moves=moves, unresolved=move_plan.left)
+    name, moves = context.owned.name, [move_result(move, then.snapshot) for then, move in rebalance.made]
+    left = list(move_plan.left)
+    if context.home.hides_hosts:
+        report = [f"The placement of {name} was not checked."]
+        left.append(f"Not checked: user {context.snapshot.caller.name} may not list hosts, so no move can be planned.")
+    elif moves:
+        report = [f"{'Would make' if run.check_mode else 'Made'} {counted(len(moves), 'move')}.", *move_lines(moves)]
+    else:
+        report = [f"No VM of {name} was moved."]
+    result = _outcome(run, report, left, moves=moves, unresolved=move_plan.left)
     # Whoever asked for an empty host may be about to switch it off.
-    if move_plan.stranded_on and len(moves) != options["max_moves"]:
+    if move_plan.stranded_on and not move_plan.is_cut_short:
         hosts = listed(context.snapshot.hosts[host_id] for host_id in sorted(move_plan.stranded_on))
-        message = "\n".join([f"Host {hosts} cannot be emptied.", *report])
-        return {"failed": True, "changed": result["changed"], "msg": message}
+        message = "\n".join([f"Host {hosts} cannot be emptied.", *report, *left])
+        return {**result, "failed": True, "warnings": [], "msg": without_secrets(message)}
     return result
 
 
 def _upgrade(run: Run) -> Result:
-    context = Upgrade(*_replacer(run, "upgrade")).reconcile()
+    upgrade = Upgrade(_replacer(run), run.options["allow_replace"], _most_moves(run))
+    name = upgrade.reconcile().owned.name
     replaced = [change for change in run.changes if change.action == "replace"]
-    verb = "Would replace" if run.check_mode else "Replaced"
-    report = [f"{verb} {change.name}: {change.detail}." for change in replaced]
-    return done(
-        run, report or [f"Every VM of {context.owned.name} is up to date."], replaced=[c.name for c in replaced]
-    )
+    report = [
+        f"{'Would replace' if run.check_mode else 'Replaced'} {change.name}: {change.detail}." for change in replaced
+    ]
+    if not report:
+        report = [f"No VM of {name} was replaced." if upgrade.left else f"Every VM of {name} is up to date."]
+    return _outcome(run, report, upgrade.left, replaced=[change.name for change in replaced])
 
 
-def _replacer(run: Run, work: str) -> tuple[Replacer, bool]:
+def _outcome(run: Run, report: list[str], left: list[str], **result: object) -> Result:
+    warnings = [without_secrets(line) for line in left]
+    if warnings:
+        report = [*report, "Not done:", *(f"  {line}" for line in warnings)]
+    return done(run, report, complete=not left, warnings=warnings, **result)
+
+
+def _replacer(run: Run) -> Replacer:
     parsed = parse(run.options)
-    replacer = Replacer(provisioner_for(parsed, run), parsed)
-    context = replacer.context()
-    if not all(traits.makes_vms for traits in (context.deployment.provisioner, context.owned.provisioner) if traits):
-        raise OneksError(
-            f"Cluster API manages the machines of {context.owned.name}, so {work} cannot move or replace them. "
-            "Run oneks.cluster.site to update their templates, then delete a Machine to have it replaced."
-        )
-    allowed = run.options["allow_replace"]
-    return replacer, context.deployment.provisioner.installs_rke2 if allowed is None else allowed
+    return Replacer(provisioner_for(parsed, run), parsed)
 
 
+def _most_moves(run: Run) -> int | None:
+    most: int | None = run.options["max_moves"]
+    if most is not None and most < 0:
+        raise OneksError(f"max_moves must be at least 0, not {most}.")
+    return most
+
+
+_OPTIONS = {**WRITING, "allow_replace": {"type": "bool"}, "max_moves": {"type": "int"}}
+_NAMES = {"type": "list", "elements": "str", "default": []}
 REBALANCE = Operation(
-    {
-        **WRITING,
-        "allow_replace": {"type": "bool"},
-        "evacuate": {"type": "list", "elements": "str", "default": []},
-        "presume_dead": {"type": "list", "elements": "str", "default": []},
-        "max_moves": {"type": "int"},
-    },
-    _rebalance,
+    {**_OPTIONS, "evacuate": _NAMES, "presume_dead": _NAMES}, _rebalance, on_failure={"complete": False}
 )
-UPGRADE = Operation({**WRITING, "allow_replace": {"type": "bool"}}, _upgrade)
+UPGRADE = Operation(_OPTIONS, _upgrade, on_failure={"complete": False})

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
@@ -32,10 +32,15 @@ CONNECTION_OPTIONS: Options = {
     "ca_path": {"type": "path"},
     "api_timeout": {"type": "float", "default": 30},
 }
-FROM_VARIABLES: Options = {"from_variables": {"type": "bool", "default": False}}
+FROM_VARIABLES: Options = {
+    "from_variables": {"type": "bool", "default": False},
+    "result_file": {"type": "path"},
+    "run_in_controller": {"type": "bool", "default": True},
+}
 DEPLOYMENT_OPTIONS: Options = {
     **{name: {"type": "raw"} for name in SCHEMA["properties"]},
     "solver_timeout": {"type": "float", "default": 30},
+    "slips": {"type": "list", "elements": "str"},
 }
 WRITING_OPTIONS: Options = {
     "wait_timeout": {"type": "float", "default": 600},
@@ -53,6 +58,7 @@ _URL_QUERY = re.compile(r"(https?://[^\s?]*\?)[^\s'\"]+")
 class Operation:
     options: Options
     perform: Callable[[Run], Result]
+    on_failure: Mapping[str, object] = field(default_factory=dict)  # What a failed result holds too.
 
     def outcome(self, run: Run) -> Result:
         with closing(run), _rare_collections():
@@ -62,7 +68,7 @@ class Operation:
             except MissingLibrary as error:
                 return {"failed": True, "changed": False, "msg": missing_required_lib(error.library)}
             except OneksError as error:
-                return _failure(run, error)
+                return {**self.on_failure, **_failure(run, error)}
 
     def main(self) -> None:
         module = DiscreetModule(argument_spec=self.options, supports_check_mode=True)
@@ -70,12 +76,14 @@ class Operation:
         # Ansible would mask a password wherever its text occurs, and "oneadmin" occurs in many names.
         # No result holds a secret.
         module.no_log_values.clear()
+        for warning in result.pop("warnings", ()):
+            module.warn(warning)
         (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
 
 
 def variable_of(option: str) -> str | None:
     """The variable that `from_variables` takes an option from. None for those that say what a task is to do."""
-    if option in ("all_workers", "from_variables", "group", "guest_scripts", "state"):
+    if option in ("all_workers", "from_variables", "group", "guest_scripts", "slips", "state"):
         return None
     return option if option == "deployment" else f"oneks_{option}"
 
@@ -108,7 +116,11 @@ def _check_timeouts(options: Mapping[str, Any]) -> None:
 
 
 def _failure(run: Run, error: OneksError) -> Result:
-    result: Result = {"failed": True, "changed": run.changed_objects is not None}
+    result: Result = {
+        "failed": True,
+        "changed": run.changed_objects is not None,
+        "changes": changes_result(run.changes)["changes"],
+    }
     lines = [str(error)]
     if isinstance(error, Invalid):
         result |= findings_result(error.verdict.findings)

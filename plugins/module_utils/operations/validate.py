@@ -39,7 +39,9 @@ def _validate(run: Run) -> Result:
 def _verdict(run: Run, parsed: Parsed) -> Verdict:
     options = run.options
     explain = options["explain"] or bool(options["picture"])
-    intent = Intent(remove_orphans=options["remove_vanished"], explain=explain, seconds=options["solver_timeout"])
+    intent = Intent(
+        remove_orphans=options["remove_vanished"], explain=explain, seconds=options["solver_timeout"], slips=run.slips
+    )
     verdict = Verdict(input_findings(parsed))
     if parsed.deployment is None:
         return verdict

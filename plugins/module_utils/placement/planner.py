@@ -12,6 +12,7 @@ from ..spec.model import Deployment, Group
 from ..spec.parse import Parsed, with_changes
 from .checks.syntax import check_expressions
 from .cluster_choice import choose, chosen_location
+from .existing.defaults import keep_what_exists
 from .explain.hints import HintFinder
 from .resolve.context import Context, candidate_locations
 from .validator import Validator, context_of
@@ -32,12 +33,12 @@ def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
     findings = input_findings(parsed)
     if parsed.deployment is None or not (parsed.is_sound("name") and parsed.is_sound("owner")):
         return Verdict(findings)
-    deployment = _checkable(parsed, parsed.deployment, findings)
     try:
-        validator = Validator(
-            OwnedObjects.find(deployment.identity, snapshot), intent, time.monotonic() + intent.seconds
-        )
+        owned, kept = OwnedObjects.find(parsed.deployment.identity, snapshot), Findings()
+        deployment = _checkable(parsed, keep_what_exists(parsed.deployment, owned, kept), findings)
+        validator = Validator(owned, intent, time.monotonic() + intent.seconds)
         verdict = _verdict(deployment, validator, offers_fixes=not findings.errors)
+        verdict.findings.advice[:0] = kept.advice
     except OwnershipError as error:
         findings.errors.append(error.finding)
         return Verdict(findings)
@@ -50,12 +51,13 @@ def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
     return verdict
 
 
-def current_context(parsed: Parsed, snapshot: Snapshot) -> Context:
+def current_context(parsed: Parsed, snapshot: Snapshot, advice: Findings | None = None) -> Context:
     """For work on a deployment that exists, which goes on even where its missing VMs would not fit."""
     findings = input_findings(parsed)
     if (deployment := parsed.deployment) is None or findings.errors:
         raise Invalid(Verdict(findings))
     owned = OwnedObjects.find(deployment.identity, snapshot)
+    deployment = keep_what_exists(deployment, owned, advice or Findings())
     location = chosen_location(deployment, owned) or next(iter(candidate_locations(deployment, snapshot)), None)
     context = location and context_of(deployment, owned, location, findings)
     for group in deployment.groups if context else ():

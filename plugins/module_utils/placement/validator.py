@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 
+from ..cloud.tags import Key
 from ..findings import Findings
 from ..membership.owned import OwnedObjects
 from ..spec.model import CONTROL_PLANE, WORKER, Deployment, Location
 from .checks.registry import Occasion, run_checks
+from .existing.drift import drift
 from .existing.members import Members, find_members
+from .existing.removals import Cause, Removal, find_obstacles
 from .explain.diagnosis import Diagnosis
 from .model.budget import check_limits
 from .model.formulation import formulate
@@ -55,7 +58,8 @@ class Validator:
         if assignment is None:
             verdict.shortfalls = Diagnosis(context, members, limits, self.intent.excluded, self.deadline).shortfalls()
         elif not findings.errors:
-            verdict.plan = Plan(context, members, _planned_vms(context, members, assignment))
+            vms = _planned_vms(context, members, assignment)
+            verdict.plan = Plan(context, members, vms, [*members.removals, *self._outdated(context, vms)])
             _advise_on_the_control_plane(verdict.plan, findings)
         return verdict
 
@@ -76,10 +80,20 @@ class Validator:
             return None
         members = find_members(context, self.intent.building, self.intent.remove_orphans)
         run_checks(Occasion.VALIDATION, context, members, findings)
+        findings.errors += find_obstacles(members.removals, self.intent.slips)
         for group in deployment.groups:
             if context.site_findings(group).errors and len(context.sites(group)) < len(group.locations):
                 members.wanted[group.name] = 0  # With one of its clusters unknown, its fit cannot be judged.
         return context, members, check_limits(context, members, findings)
+
+    def _outdated(self, context: Context, vms: Sequence[PlannedVm]) -> Iterator[Removal]:
+        """VMs still on hold that were made for an earlier plan. They hold no data, so they are made again."""
+        for planned in vms:
+            vm, is_built = planned.existing, self.intent.building is None or planned.group.name in self.intent.building
+            if is_built and vm and vm.is_waiting and planned.spot:
+                is_elsewhere = vm.marked(Key.CLUSTER_ID) != str(planned.spot.cluster)
+                if is_elsewhere or drift(context, planned.group, vm):
+                    yield Removal(vm, Cause.NEVER_RAN)
 
     def _solved(self, context: Context, problem: Problem) -> Assignment | None:
         # A seed may use a host before the workers that avoid it, but that reads like a broken rule.

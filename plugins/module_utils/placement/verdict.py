@@ -11,6 +11,7 @@ from ..errors import OneksError
 from ..findings import Findings
 from ..spec.model import Group
 from .existing.members import Members
+from .existing.removals import Removal
 from .explain.diagnosis import Shortfall
 from .filters.candidates import CandidateHosts
 from .resolve.context import Context
@@ -26,6 +27,7 @@ class Intent:
     excluded: Collection[int] = ()
     explain: bool = False
     seconds: float = 30
+    slips: Collection[str] = ()  # Signs that the variables do not say what the operator meant.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Plan:
     context: Context
     members: Members
     vms: list[PlannedVm]
+    removals: list[Removal]
 
 
 @dataclass(frozen=True)

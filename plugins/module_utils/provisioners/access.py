@@ -68,10 +68,13 @@ class Access:
         self._kubeconfig = self._kubeconfig or self._from_the_file(context)
         return self.api(context) if self._kubeconfig else None
 
-    def api_if_allowed(self, context: Context) -> Api | None:
-        if not servers_of(context.owned):
-            return None
-        return self.api_without_writing(context) if self._run.check_mode else self.api(context)
+    def known_api(self, context: Context) -> Api | None:
+        return self.api_without_writing(context) if servers_of(context.owned) else None
+
+    def connecting_steps(self, context: Context) -> Iterator[Step]:
+        """With no kubeconfig that works, one is read from a server. That is a guest command, and so a step."""
+        if servers_of(context.owned) and not self._run.check_mode and self.api_without_writing(context) is None:
+            yield Step([], partial(self.api, context), outdates_plan=True)
 
     def secrets(self, context: Context) -> Secrets:
         failure = OneksError("No control-plane node is running, so Kubernetes cannot be reached.")
@@ -87,7 +90,6 @@ class Access:
         return self._secrets
 
     def read_secrets(self, context: Context, server: Vm, seconds: float) -> Secrets | None:
-        self._run.require_lock(context.owned)
         job = Job(server, "is being asked for the kubeconfig", "secrets", is_secret=True)
         seconds = min(seconds, context.deployment.kubernetes.ready_timeout)
         self._secrets = Secrets.parse(self.guests.run([job], seconds)[0].text)
@@ -135,6 +137,9 @@ class WithKubernetes(Provisioner):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.access = Access(run)
+
+    def connecting_steps(self, context: Context) -> Iterator[Step]:
+        return self.access.connecting_steps(context)
 
     def kubeconfig_path(self, context: Context) -> str | None:
         file = self.access.file(context)

@@ -15,12 +15,13 @@ from ..kubernetes.kubeconfig import as_yaml
 from ..kubernetes.manifests import CLUSTER_LABEL, GROUP_LABEL, WORKER_KINDS, Manifests, path_of
 from ..kubernetes.nodes import Node, read_nodes
 from ..lifecycle.changes import Change, Step
-from ..lifecycle.messages import no_place_for, reason_of, stranded
+from ..lifecycle.gate import changes_of, end_vms
+from ..lifecycle.messages import failure_of, no_place_for, stranded
 from ..lifecycle.provider_objects import issue_token
 from ..lifecycle.record import remember
-from ..lifecycle.removal import remove_vms
 from ..membership.owned import OwnedObjects
 from ..placement.existing.members import find_members
+from ..placement.existing.removals import Cause, Removal
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, SEED, WORKER, Group
 from ..wording import counted
@@ -39,8 +40,10 @@ class ClusterApi(WithKubernetes):
     def seed_inputs(self, context: Context) -> Attributes:
         deployment, owned = context.deployment, context.owned
         url = deployment.kubernetes.opennebula_url or self.run.client.connection.url
-        auth = f"{owned.owner.name}:{issue_token(owned)}"
-        remember(owned, {Key.KUBERNETES: deployment.kubernetes_version, Key.CNI: deployment.kubernetes.cni})
+        auth = f"{owned.owner.name}:{issue_token(self.run.client, owned)}"
+        remember(
+            self.run.client, owned, {Key.KUBERNETES: deployment.kubernetes_version, Key.CNI: deployment.kubernetes.cni}
+        )
         objects = manifests_of(context).for_the_seed(url, auth, deployment.public_address)
         return {"ONEAPP_ONEKS_CLUSTER_NAME": deployment.name, "ONEAPP_ONEKS_CLUSTER_SPEC": encoded(as_yaml(objects))}
 
@@ -54,19 +57,20 @@ class ClusterApi(WithKubernetes):
             changes = [Change("create", "machines", group.name, counted(group.count, "VM")) for group in asked]
             yield Step(changes, partial(self._follow, context, seed), outdates_plan=True)
             return
-        api = self.access.api_if_allowed(context)
+        yield from self.connecting_steps(context)
+        api = self.access.known_api(context)
         nodes = read_nodes(api) if api else {}
         yield from self.access.kubeconfig_steps(context, api)
         if api and not (self.run.check_mode and lacks_an_image(context)):
             yield from self._object_steps(context, api, asked, nodes)
         else:
             yield from (self._scaling(context, g) for g in asked if len(context.owned.vms_of(g.name)) != g.count)
-        yield from label_steps(context, node_vms(context), api, nodes)
+        yield from label_steps(self.run, context, node_vms(context), api, nodes)
 
     def _follow(self, context: Context, seed: Vm | None) -> None:
         if seed is None:
             raise OneksError("There is no seed to build the control plane. Run the role seed first.")
-        latest = [seed]
+        latest, retirement = [seed], [Removal(seed, Cause.SEED_RETIRED)]
 
         def outstanding() -> list[str]:
             owned = self._owned_now(context)
@@ -88,11 +92,11 @@ class ClusterApi(WithKubernetes):
             log = self.access.end_of_log(context, seed, file=_SEED_LOG)
             is_untouched = len(self._owned_now(context).vms) == 1
             if is_untouched:
-                remove_vms(self.run, [seed.id])  # So that the next run starts a new one.
+                end_vms(self.run, retirement)  # So that the next run starts a new one.
             cure = "" if is_untouched else " Cluster API cannot resume from there: destroy, and deploy again."
             raise OneksError(f"The seed {seed} reports {state}.{cure} {log}")
-        self.run.note([Change("remove", "vm", seed.name, "the seed is retired")])
-        remove_vms(self.run, [seed.id])
+        end_vms(self.run, retirement)
+        self.run.note(changes_of(retirement))
 
     def _object_steps(
         self, context: Context, api: Api, asked: Sequence[Group], nodes: Mapping[str, Node]
@@ -108,7 +112,7 @@ class ClusterApi(WithKubernetes):
             yield Step(
                 [Change("update", "ONECluster", name)], partial(api.patch, path_of("ONECluster", name), templates)
             )
-        yield from template_steps(context, manifests)
+        yield from template_steps(self.run.client, context, manifests)
         for group in (group for group in asked if group.count):
             if group.role == WORKER:
                 objects = manifests.for_workers(group, control_plane["spec"]["version"])
@@ -137,14 +141,19 @@ class ClusterApi(WithKubernetes):
 
     def _pick_the_leavers(self, context: Context, api: Api, group: Group) -> None:
         """Left to itself, Cluster API would remove machines with no regard for the spread."""
-        leaving = {f"one://{vm.id}" for vm in find_members(context).surplus if vm.group == group.name}
+        leaving = {
+            f"one://{vm.id}"
+            for vm in (
+                item.vm for item in find_members(context, [group.name]).removals if item.cause is Cause.LOWER_COUNT
+            )
+        }
         for machine in api.items(path_of("Machine")) if leaving else ():
             if machine["spec"].get("providerID") in leaving:
                 annotations = {"cluster.x-k8s.io/delete-machine": "yes"}
                 api.patch(path_of("Machine", machine["metadata"]["name"]), {"metadata": {"annotations": annotations}})
 
     def _vanished(self, context: Context, api: Api) -> list[str]:
-        if not self.run.options.get("remove_vanished"):
+        if not (self.run.options.get("remove_vanished") and "workers" in context.deployment.variables):
             return []
         selector = f"{CLUSTER_LABEL}={context.deployment.name},{GROUP_LABEL}"
         names = {
@@ -186,7 +195,7 @@ def _unfinished(
 
 def _refuse_the_stuck(context: Context, vms: Sequence[Vm]) -> None:
     if vm := next((vm for vm in vms if vm.has_failed), None):
-        raise OneksError(f"{vm} is in state {vm.state} on host {vm.host_name}: {reason_of(vm, 'ERROR')}.")
+        raise OneksError(failure_of(vm))
     if vm := next(stranded(context.deployment, vms), None):
         raise OneksError(no_place_for(vm))
 

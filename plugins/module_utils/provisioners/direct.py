@@ -15,10 +15,11 @@ from ..kubernetes.guest import Job
 from ..kubernetes.nodes import VM_ID, Node, read_nodes
 from ..kubernetes.rke2 import log_tail
 from ..lifecycle.changes import Change, Step
+from ..lifecycle.gate import changes_of, confirm, end_vms
 from ..lifecycle.record import mark
-from ..lifecycle.removal import remove_vms
 from ..placement.existing.members import find_members
 from ..placement.existing.quorum import may_disturb
+from ..placement.existing.removals import Cause, Removal
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED
 from .access import WithKubernetes, servers_of
@@ -43,7 +44,8 @@ class Direct(WithKubernetes):
             return
         if file := self.access.file(context):
             file.read()  # A path that must not be overwritten is better refused before the wait than after it.
-        api = self.access.api_if_allowed(context)
+        yield from self.connecting_steps(context)
+        api = self.access.known_api(context)
         nodes = read_nodes(api) if api else {}
         yield from self._pruning_steps(context, api, nodes)
         yield from self._joining_steps(context, asked)
@@ -51,14 +53,15 @@ class Direct(WithKubernetes):
         if groups is not None and (joined or self.run.check_mode):
             yield from self.access.kubeconfig_steps(context, api)
         if seed and CONTROL_PLANE in asked and servers_of(owned):
-            yield Step([Change("remove", "vm", seed.name, "the seed is retired")], partial(self._retire, context, seed))
-        yield from label_steps(context, joined, api, nodes)
+            retirement = Removal(seed, Cause.SEED_RETIRED)
+            yield Step(changes_of([retirement]), partial(self._retire, context, retirement))
+        yield from label_steps(self.run, context, joined, api, nodes)
         unwell = [vm for vm in joined if api and not is_up(context, node_of(vm, nodes))]
         self.warnings = [f"Node {vm.name} is {'not Ready' if vm.name in nodes else 'missing'}." for vm in unwell]
 
     def healthy(self, context: Context, vms: Sequence[Vm]) -> list[Vm]:
         running = super().healthy(context, vms)
-        if (api := self.access.api_if_allowed(context)) is None:
+        if (api := self.access.known_api(context)) is None:
             return running
         nodes = read_nodes(api)
         return [vm for vm in running if is_up(context, node_of(vm, nodes))]
@@ -78,28 +81,32 @@ class Direct(WithKubernetes):
                     f"{vm} could not save a snapshot of etcd, so nothing was replaced:\n{log_tail(output.errors)}"
                 )
 
-    def remove(self, context: Context, vms: Sequence[Vm]) -> None:
+    def remove(self, context: Context, removals: Sequence[Removal]) -> None:
+        confirm(self.run, removals)
         in_cluster = [
-            vm for vm in vms if vm.group not in (ROUTER, SEED) and vm.was_deployed and servers_of(context.owned)
+            item
+            for item in removals
+            if item.vm.group not in (ROUTER, SEED) and item.vm.has_run and servers_of(context.owned)
         ]
-        remove_vms(self.run, [vm.id for vm in vms if vm not in in_cluster])
-        if workers := [vm for vm in in_cluster if vm.group != CONTROL_PLANE]:
+        end_vms(self.run, [item for item in removals if item not in in_cluster])
+        if workers := [item for item in in_cluster if item.vm.group != CONTROL_PLANE]:
             self._take_out(context, self.access.api(context), workers)
         members = servers_of(context.owned)
-        for server in (vm for vm in in_cluster if vm.group == CONTROL_PLANE):
+        for removal in (item for item in in_cluster if item.vm.group == CONTROL_PLANE):
+            server = removal.vm
             others = [vm for vm in members if vm.id != server.id]
             if len(others) < len(members) and not (
                 others and may_disturb(server, members, self.healthy(context, members))
             ):
                 raise OneksError(
-                    f"Removing {server.name} would cost etcd its quorum, so it stays. Mend the others first."
+                    f"Removing {server.name} would cost etcd its quorum, so it stays. Repair the others first."
                 )
-            self._take_out(context, self.access.api(context, without=server), [server])
+            self._take_out(context, self.access.api(context, without=server), [removal])
             members = others
 
-    def _take_out(self, context: Context, api: Api, vms: Sequence[Vm]) -> None:
+    def _take_out(self, context: Context, api: Api, removals: Sequence[Removal]) -> None:
         known, seconds = read_nodes(api), context.deployment.kubernetes.drain_timeout
-        nodes = {vm: node for vm in vms if (node := node_of(vm, known))}
+        nodes = {item.vm: node for item in removals if (node := node_of(item.vm, known))}
         try:
             for node in nodes.values():  # All first, or a pod could move to the next node to go.
                 cordon(api, node)
@@ -113,7 +120,7 @@ class Direct(WithKubernetes):
             if vm.group == CONTROL_PLANE:
                 mark(self.run.client, vm, {Key.LEAVING: "YES"})  # A server cannot come back from the next step.
                 leave_etcd(api, self.run.waiter, node, seconds)
-        remove_vms(self.run, [vm.id for vm in vms])
+        end_vms(self.run, removals)
         for node in nodes.values():
             api.delete(node.path)
 
@@ -145,6 +152,6 @@ class Direct(WithKubernetes):
         probe(self.access.guests, context, seed, BEFORE_THE_NODES)
         mark(self.run.client, seed, {Key.PROVED: "YES"})
 
-    def _retire(self, context: Context, seed: Vm) -> None:
-        probe(self.access.guests, context, seed, ["api"])
-        remove_vms(self.run, [seed.id])
+    def _retire(self, context: Context, retirement: Removal) -> None:
+        probe(self.access.guests, context, retirement.vm, ["api"])
+        end_vms(self.run, [retirement])

@@ -62,7 +62,7 @@ class Joining:
             raise OneksError("Workers cannot join before the control plane is up. Run the role control_plane first.")
         if owned.recorded(Key.CNI) and owned.recorded(Key.FOUNDER) != str(vm.id):
             raise OneksError(f"{vm.name} has no control-plane node to join, and must not start an empty cluster.")
-        remember(owned, {Key.FOUNDER: vm.id})
+        remember(self.run.client, owned, {Key.FOUNDER: vm.id})
 
     def _version_for(self, vm: Vm) -> str:
         """The cluster's own, since only upgrade may change it. A kubelet must not be newer than any server."""
@@ -121,9 +121,15 @@ class Joining:
         late = [vm for vm in vms if not is_up(context, node_of(vm, nodes))]
         for vm in (vm for vm in vms if vm not in late):
             if founds:
-                remember(context.owned, {Key.CNI: context.deployment.kubernetes.cni})
+                remember(self.run.client, context.owned, {Key.CNI: context.deployment.kubernetes.cni})
             digest = installation_digest(context.deployment, context.deployment.group(vm.group))
-            label(context, self.access.api(context), vm, {Key.JOINED: "YES", Key.KUBERNETES: version, Key.RKE2: digest})
+            label(
+                self.run,
+                context,
+                self.access.api(context),
+                vm,
+                {Key.JOINED: "YES", Key.KUBERNETES: version, Key.RKE2: digest},
+            )
         if not late:
             return {}
         unit = "rke2-server" if late[0].group == CONTROL_PLANE else "rke2-agent"

@@ -12,6 +12,7 @@ from ..kubernetes.manifests import GROUP_LABEL
 from ..kubernetes.nodes import VM_ID, Node, correct
 from ..lifecycle.changes import Change, Step
 from ..lifecycle.record import mark
+from ..lifecycle.run import Run
 from ..placement.existing.topology import Labels, topology_digest, topology_labels
 from ..placement.resolve.context import Context
 
@@ -41,7 +42,9 @@ def has_stale_labels(context: Context, vm: Vm, nodes: Mapping[str, Node] | None)
     return bool(node and any(value not in (None, node.labels.get(key)) for key, value in labels.items()))
 
 
-def label_steps(context: Context, vms: Sequence[Vm], api: Api | None, nodes: Mapping[str, Node]) -> Iterator[Step]:
+def label_steps(
+    run: Run, context: Context, vms: Sequence[Vm], api: Api | None, nodes: Mapping[str, Node]
+) -> Iterator[Step]:
     for vm in (vm for vm in vms if vm.host_id is not None):
         change = Change("label", "node", vm.name)
         if api is None:
@@ -49,10 +52,10 @@ def label_steps(context: Context, vms: Sequence[Vm], api: Api | None, nodes: Map
         elif node := node_of(vm, nodes):
             is_wrong = node.correction(wanted_labels(context, vm), context.deployment.group(vm.group).taints)
             if is_wrong or vm.marked(Key.LABELS) != topology_digest(topology_labels(context, vm)):
-                yield Step([change] if is_wrong else [], partial(label, context, api, vm))
+                yield Step([change] if is_wrong else [], partial(label, run, context, api, vm))
 
 
-def label(context: Context, api: Api, vm: Vm, details: Details | None = None) -> None:
+def label(run: Run, context: Context, api: Api, vm: Vm, details: Details | None = None) -> None:
     """`details` go into the VM's tag in the same write."""
     correct(api, vm.name, wanted_labels(context, vm), context.deployment.group(vm.group).taints)
-    mark(context.snapshot.client, vm, {Key.LABELS: topology_digest(topology_labels(context, vm)), **(details or {})})
+    mark(run.client, vm, {Key.LABELS: topology_digest(topology_labels(context, vm)), **(details or {})})

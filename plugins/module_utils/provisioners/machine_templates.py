@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Iterator
 from functools import partial
 
+from ..cloud import kinds, writes
+from ..cloud.client import Client
 from ..cloud.tags import ATTRIBUTE, Key
 from ..cloud.template import Attributes, render
 from ..kubernetes.manifests import Manifests, VmTemplate
@@ -14,8 +16,6 @@ from ..lifecycle.changes import Change, Step
 from ..lifecycle.router import gateway_context
 from ..placement.resolve.context import Context
 from ..spec.model import LOAD_BALANCER, ROUTER, SEED, Group
-
-_REPLACE = 0
 
 
 def manifests_of(context: Context) -> Manifests:
@@ -36,17 +36,18 @@ def lacks_an_image(context: Context) -> bool:
     return not all((boot := target_at(context, group, None).boot) and boot.image for group in groups)
 
 
-def template_steps(context: Context, manifests: Manifests) -> Iterator[Step]:
+def template_steps(client: Client, context: Context, manifests: Manifests) -> Iterator[Step]:
     """The provider creates a template that is missing, and never updates one."""
-    client = context.snapshot.client
     for template in context.owned.templates:
         wanted = manifests.templates.get(template.tag.group if template.tag else "")
         if wanted is None and template.tag and not context.owned.vms_of(template.tag.group):
-            yield Step([Change("remove", "template", template.name)], partial(client.delete, "template", template.id))
+            yield Step(
+                [Change("remove", kinds.TEMPLATE, template.name)], partial(client.delete, kinds.TEMPLATE, template.id)
+            )
         elif wanted and template.tag and template.tag.details.get(Key.CONTENT, "?") not in wanted.content:
             claim = render({"CLUSTER_UID": template.element.findtext("TEMPLATE/CLUSTER_UID")})
-            update = partial(client.assign, "template.update", template.id, f"{claim}\n{wanted.content}", _REPLACE)
-            yield Step([Change("update", "template", template.name)], update)
+            update = partial(writes.replace_template, client, template.id, f"{claim}\n{wanted.content}")
+            yield Step([Change("update", kinds.TEMPLATE, template.name)], update)
 
 
 def _attributes(context: Context, group: Group) -> Attributes:

@@ -10,9 +10,11 @@ from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
 from ..findings import Findings
 from ..lifecycle.changes import Change
+from ..placement.existing.removals import Removal
 from ..placement.model.budget import imports_of, wanted_targets
 from ..placement.rebalance.moves import Move
 from ..placement.verdict import Plan, PlannedVm, Verdict
+from ..spec.model import SEED
 
 Result = dict[str, Any]
 
@@ -32,6 +34,7 @@ def verdict_result(verdict: Verdict, explain: bool = False) -> Result:
         result["plan"] = {
             "cluster_id": plan.context.home.cluster.id,
             "vms": [planned_result(planned, plan) for planned in plan.vms],
+            "removals": [{"name": i.vm.name, "group": i.vm.group, "reason": i.reason} for i in _listed_removals(plan)],
             "imports": [{"name": i.name, "source": i.title, "datastore_id": i.datastore.id} for i in imports],
         }
     if verdict.cluster_options:
@@ -51,6 +54,12 @@ def verdict_result(verdict: Verdict, explain: bool = False) -> Result:
             for group, candidate_hosts in verdict.candidate_hosts.items()
         }
     return result
+
+
+def _listed_removals(plan: Plan) -> list[Removal]:
+    """Cluster API deals with its own failed machines, so there only what was asked for is listed."""
+    makes_vms = plan.context.deployment.provisioner.makes_vms
+    return [item for item in plan.removals if item.vm.group != SEED and (makes_vms or item.cause.is_a_request)]
 
 
 def planned_result(planned: PlannedVm, plan: Plan) -> Result:

@@ -14,7 +14,10 @@ def verdict_lines(name: str, result: Result) -> list[str]:
     if result["valid"]:
         vms = result["plan"]["vms"]
         new = sum(vm["id"] is None for vm in vms)
-        lines = [f"Deployment {name} is valid: {counted(len(vms), 'VM')}, {new or 'none'} to create."]
+        removals = result["plan"]["removals"]
+        going = f", {len(removals)} to remove" if removals else ""
+        lines = [f"Deployment {name} is valid: {counted(len(vms), 'VM')}, {new or 'none'} to create{going}."]
+        lines += _capped([f"Will remove {item['name']}: {item['reason']}." for item in removals])
         lines += [f"Will import {i['source']} into datastore {i['datastore_id']}." for i in result["plan"]["imports"]]
     else:
         lines = [f"Deployment {name} cannot go ahead: {counted(len(result['errors']), 'problem')}."]

@@ -43,7 +43,9 @@ _ARCHITECTURES = {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
 
 def build_identity(variables: Input) -> Identity:
     owner = _reference(variables["owner"], ("owner",)) if "owner" in variables else None
-    return Identity(_setting(variables, "name"), owner, variables.get("protected"))
+    return Identity(
+        _setting(variables, "name"), owner, variables.get("protected"), frozenset(variables.get("forget", ()))
+    )
 
 
 def build_deployment(variables: Input) -> Deployment:

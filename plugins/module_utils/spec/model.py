@@ -143,6 +143,7 @@ class Identity:
     name: str
     owner: Reference | None
     protected: bool | None
+    forgotten: frozenset[int] = frozenset()  # VMs that have left the deployment.
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,13 @@ class Deployment:
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)
+
+    def given(self, path: Path) -> Any:
+        """What the variables hold there. Empty for a section that they leave out."""
+        entry: Any = self.variables
+        for step in path:
+            entry = entry[step] if isinstance(step, int) else entry.get(step, {})
+        return entry
 
     def vm_name(self, group: str, index: int) -> str:
         return f"{self.name}-{group}-{index}".replace("_", "-")

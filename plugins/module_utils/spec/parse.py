@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..errors import OneksError
-from ..findings import Finding, Findings, Path, variable_path
+from ..findings import Finding, Findings, Path, refuse, variable_path
 from ..wording import shortened
 from .build import build_deployment, build_identity
 from .consistency import check_consistency
@@ -18,7 +17,7 @@ from .schema_errors import schema_faults
 from .spelling import tidied
 from .vocabulary import mapping
 
-_IDENTITY = mapping("", {key: VARIABLES[key] for key in ("name", "owner", "protected")})
+_IDENTITY = mapping("", {key: VARIABLES[key] for key in ("name", "owner", "protected", "forget")})
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,7 @@ def parse(options: Mapping[str, Any]) -> Parsed:
 def parse_identity(options: Mapping[str, Any]) -> Identity:
     """For work that needs no more than the deployment's name, however wrong the rest may be."""
     variables = tidied({key: options.get(key) for key in _IDENTITY["properties"]}, _IDENTITY)
-    if faults := schema_faults(variables, _IDENTITY):
-        raise OneksError(" ".join(f"{fault.message} {fault.hint}" for fault in faults))
+    refuse(schema_faults(variables, _IDENTITY))
     return build_identity(variables)
 
 

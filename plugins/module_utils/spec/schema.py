@@ -169,8 +169,17 @@ VARIABLES: dict[str, Schema] = {
         "x-spelling": "version",
         "default": "v1.34.2",
     },
-    "provisioner": choice("What installs Kubernetes.", *PROVISIONERS, default=DIRECT.name),
+    "provisioner": choice(
+        "What installs Kubernetes. A deployment that exists keeps its own where this is left out.",
+        *PROVISIONERS,
+        default=DIRECT.name,
+    ),
     "protected": flag("True is stored with the deployment and makes destroy refuse. Only an explicit false lifts it."),
+    "forget": array(
+        "VMs that lost their tag or changed owner, and no longer belong to the deployment. They are not touched.",
+        whole("A VM's id.", 0, 2**31 - 1),
+        **_WORDS,
+    ),
     "deployment": mapping(
         "Where the Kubernetes cluster runs.",
         {

@@ -18,6 +18,7 @@ argument_specs:
       oneks_validate_certs:
         description: Whether the front end's TLS certificate is verified. By default true.
         type: raw
+        default: true
       oneks_ca_path:
         description: A file of certificate authorities to trust for the front end, in place of the usual
           ones.
@@ -25,3 +26,15 @@ argument_specs:
       oneks_api_timeout:
         description: The seconds that one call may take, with its retries. By default 30.
         type: raw
+        default: 30
+      oneks_result_file:
+        description: A file on the controller to write the result to, as JSON, also when the task fails.
+          The tasks of one run add to it. Where several hosts share the file, each has its result under
+          hosts.
+        type: raw
+      oneks_run_in_controller:
+        description: Whether a task on the controller's own Python runs in Ansible's process, which is
+          faster and shows progress. That uses private parts of Ansible. With false, or where they are
+          missing, it runs as any other module. By default true.
+        type: raw
+        default: true

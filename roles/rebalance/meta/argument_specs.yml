@@ -7,18 +7,26 @@ argument_specs:
       oneks_name:
         description: The deployment's name, which starts each VM's name. By default oneks.
         type: raw
+        default: oneks
       oneks_owner:
         description: The OpenNebula user who owns the deployment. By default, the caller.
         type: raw
       oneks_kubernetes_version:
         description: The version of Kubernetes. By default v1.34.2.
         type: raw
+        default: v1.34.2
       oneks_provisioner:
-        description: What installs Kubernetes. One of direct, cluster_api, none. By default direct.
+        description: What installs Kubernetes. A deployment that exists keeps its own where this is left
+          out. One of direct, cluster_api, none. By default direct.
         type: raw
+        default: direct
       oneks_protected:
         description: True is stored with the deployment and makes destroy refuse. Only an explicit false
           lifts it.
+        type: raw
+      oneks_forget:
+        description: VMs that lost their tag or changed owner, and no longer belong to the deployment.
+          They are not touched.
         type: raw
       deployment:
         description: Where the Kubernetes cluster runs.
@@ -79,6 +87,7 @@ argument_specs:
       oneks_solver_timeout:
         description: The seconds that the search for a placement may take. By default 30.
         type: raw
+        default: 30
       oneks_api_url:
         description: The front end's XML-RPC endpoint. By default ONE_URL, or else ONE_XMLRPC.
         type: raw
@@ -93,6 +102,7 @@ argument_specs:
       oneks_validate_certs:
         description: Whether the front end's TLS certificate is verified. By default true.
         type: raw
+        default: true
       oneks_ca_path:
         description: A file of certificate authorities to trust for the front end, in place of the usual
           ones.
@@ -100,26 +110,41 @@ argument_specs:
       oneks_api_timeout:
         description: The seconds that one call may take, with its retries. By default 30.
         type: raw
+        default: 30
       oneks_wait_timeout:
         description: The seconds without any progress after which a wait for VMs or an image fails. By
           default 600.
         type: raw
+        default: 600
       oneks_lock_timeout:
         description: The seconds to wait for another run on the same deployment. At least 30 are waited.
           By default 120.
         type: raw
+        default: 120
+      oneks_result_file:
+        description: A file on the controller to write the result to, as JSON, also when the task fails.
+          The tasks of one run add to it. Where several hosts share the file, each has its result under
+          hosts.
+        type: raw
+      oneks_run_in_controller:
+        description: Whether a task on the controller's own Python runs in Ansible's process, which is
+          faster and shows progress. That uses private parts of Ansible. With false, or where they are
+          missing, it runs as any other module. By default true.
+        type: raw
+        default: true
       oneks_allow_replace:
-        description: Whether a VM may be replaced by a new one, which loses its disks. By default it may
-          under the provisioner direct, which drains it first, and may not under none.
+        description: Whether a VM may be replaced by a new one, which loses its disks. By default only
+          a node with no data disks may, under the provisioner direct, which drains it first.
         type: raw
       oneks_evacuate:
         description: Hosts to empty, by name, glob or id. The task fails if one cannot be emptied. They
           are not remembered, so disable a host to keep VMs off it.
         type: raw
       oneks_presume_dead:
-        description: VMs on unreachable hosts that are known not to be running. A control-plane node on
-          such a host is replaced only if it is named here.
+        description: VMs on unreachable hosts that are known not to be running. Each is restarted on another
+          host if its disks are on shared storage and the user is an administrator. Otherwise it is replaced.
+          A control-plane node on such a host is touched only if it is named here.
         type: raw
       oneks_max_moves:
-        description: The most moves to make in this run.
+        description: The most VMs to move or replace in this run.
         type: raw

@@ -7,18 +7,26 @@ argument_specs:
       oneks_name:
         description: The deployment's name, which starts each VM's name. By default oneks.
         type: raw
+        default: oneks
       oneks_owner:
         description: The OpenNebula user who owns the deployment. By default, the caller.
         type: raw
       oneks_kubernetes_version:
         description: The version of Kubernetes. By default v1.34.2.
         type: raw
+        default: v1.34.2
       oneks_provisioner:
-        description: What installs Kubernetes. One of direct, cluster_api, none. By default direct.
+        description: What installs Kubernetes. A deployment that exists keeps its own where this is left
+          out. One of direct, cluster_api, none. By default direct.
         type: raw
+        default: direct
       oneks_protected:
         description: True is stored with the deployment and makes destroy refuse. Only an explicit false
           lifts it.
+        type: raw
+      oneks_forget:
+        description: VMs that lost their tag or changed owner, and no longer belong to the deployment.
+          They are not touched.
         type: raw
       deployment:
         description: Where the Kubernetes cluster runs.
@@ -79,6 +87,7 @@ argument_specs:
       oneks_solver_timeout:
         description: The seconds that the search for a placement may take. By default 30.
         type: raw
+        default: 30
       oneks_api_url:
         description: The front end's XML-RPC endpoint. By default ONE_URL, or else ONE_XMLRPC.
         type: raw
@@ -93,6 +102,7 @@ argument_specs:
       oneks_validate_certs:
         description: Whether the front end's TLS certificate is verified. By default true.
         type: raw
+        default: true
       oneks_ca_path:
         description: A file of certificate authorities to trust for the front end, in place of the usual
           ones.
@@ -100,14 +110,28 @@ argument_specs:
       oneks_api_timeout:
         description: The seconds that one call may take, with its retries. By default 30.
         type: raw
+        default: 30
+      oneks_result_file:
+        description: A file on the controller to write the result to, as JSON, also when the task fails.
+          The tasks of one run add to it. Where several hosts share the file, each has its result under
+          hosts.
+        type: raw
+      oneks_run_in_controller:
+        description: Whether a task on the controller's own Python runs in Ansible's process, which is
+          faster and shows progress. That uses private parts of Ansible. With false, or where they are
+          missing, it runs as any other module. By default true.
+        type: raw
+        default: true
       oneks_explain:
         description: Say for each group which hosts could take one of its VMs, and why each other could
           not. By default false.
         type: raw
+        default: false
       oneks_remove_vanished:
         description: Count on the room of groups that are no longer in workers, since they are to be removed.
           By default false.
         type: raw
+        default: false
       oneks_picture:
         description: Where to write an HTML page that shows the clusters, domains, hosts and VMs. It is
           written in check mode too.
@@ -115,3 +139,4 @@ argument_specs:
       oneks_show_plan:
         description: Whether the plan is shown as a table. By default true.
         type: raw
+        default: true

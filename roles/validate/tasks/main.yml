@@ -13,6 +13,7 @@
         errors: "{{ oneks_validation.errors | default([]) }}"
         advice: "{{ oneks_validation.advice | default([]) }}"
         not_checked: "{{ oneks_validation.not_checked | default([]) }}"
+        removals: "{{ oneks_validation.plan.removals | default([]) | length }}"
       oneks_plan: "{{ oneks_validation.plan | default({}) }}"
     aggregate: false
 

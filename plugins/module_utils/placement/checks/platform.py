@@ -60,7 +60,8 @@ def check_provisioner(context: Context, _members: Members, findings: Findings) -
 
 def check_etcd_survives(context: Context, members: Members, findings: Findings) -> None:
     owned = context.owned
-    was_founded = context.deployment.provisioner.installs_rke2 and owned.recorded(Key.CNI)
+    installs_rke2 = context.deployment.provisioner.installs_rke2 and owned.provisioner == context.deployment.provisioner
+    was_founded = installs_rke2 and owned.recorded(Key.CNI)
     servers = members.kept[CONTROL_PLANE]
     if was_founded and not any(vm.marked(Key.JOINED) or str(vm.id) == owned.recorded(Key.FOUNDER) for vm in servers):
         message = f"Every control-plane node of {owned.name} is lost, and a new one would start an empty cluster."

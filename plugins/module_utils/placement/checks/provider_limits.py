@@ -68,7 +68,7 @@ def _settings_apply(context: Context, findings: Findings) -> None:
     if deployment.kubernetes.cni in ("flannel", "none"):
         message = f"The control plane of Cluster API cannot take the network plugin {deployment.kubernetes.cni}."
         findings.error("input", ("kubernetes", "cni"), message, f"Use canal, calico or cilium, {_OR_DIRECT}")
-    url = deployment.kubernetes.opennebula_url or context.snapshot.client.connection.url
+    url = deployment.kubernetes.opennebula_url or context.snapshot.url
     if not context.owned.recorded(Key.TOKEN) and re.fullmatch(r"localhost|127\..*|::1", urlsplit(url).hostname or ""):
         message = "The guests would be told to reach OpenNebula at a loopback address, which is their own."
         findings.advise("access", ("kubernetes", "opennebula_url"), message, "Give a URL that they can reach.")

@@ -8,6 +8,7 @@ from enum import Flag, auto
 from ...findings import Findings
 from ..existing.members import Members
 from ..resolve.context import Context
+from .membership import check_membership
 from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
 from .provider_limits import check_cluster_api
 from .rights import check_creation_rights, check_hidden_hosts, check_restricted_attributes
@@ -30,12 +31,14 @@ class Occasion(Flag):
 
     VALIDATION = auto()
     AUDIT = auto()
+    MAINTENANCE = auto()  # Before an upgrade or a rebalance.
     REPLACEMENT = auto()  # Before a VM gets a successor, in an upgrade or a rebalance.
 
 
-VALIDATION, AUDIT, REPLACEMENT = Occasion.VALIDATION, Occasion.AUDIT, Occasion.REPLACEMENT
+VALIDATION, AUDIT, MAINTENANCE, REPLACEMENT = Occasion
 
 CHECKS: dict[Checker, Occasion] = {
+    check_membership: VALIDATION | AUDIT | MAINTENANCE,
     check_versions: VALIDATION,
     check_provisioner: VALIDATION,
     check_etcd_survives: VALIDATION,

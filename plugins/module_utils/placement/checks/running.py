@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from ...findings import Findings
+from ...cloud.vms import Vm
+from ...findings import Finding, Findings
 from ...spec.model import SEED
 from ...wording import counted, listed
-from ..existing.drift import drift
+from ..existing.drift import described, drift, unrequested
 from ..existing.members import Members
+from ..existing.recovery import recovery_hint
 from ..existing.violations import find_violations
 from ..model.scheduler_rules import is_held_in_its_domain
 from ..resolve.context import Context
@@ -30,13 +33,20 @@ def advise_on_rules(context: Context, members: Members, findings: Findings) -> N
 
 
 def advise_on_health(context: Context, members: Members, findings: Findings) -> None:
+    findings.advice += [finding for vm, finding in _unwell(context, members) if not vm.is_starting]
+
+
+def check_health(context: Context, members: Members, findings: Findings) -> None:
+    findings.errors += [finding for _vm, finding in _unwell(context, members)]
+
+
+def _unwell(context: Context, members: Members) -> Iterator[tuple[Vm, Finding]]:
     for group in context.deployment.groups:
         for vm in members.kept[group.name]:
             if (host := context.host_of(vm)) and host.trouble:
-                findings.advise("hosts", group.path, f"{vm.name} is on {host.trouble} host {host}.", _REBALANCE)
-            elif not (vm.is_running or vm.is_starting):
-                hint = f"Resume or recover it, or terminate VM {vm.id} and the next run replaces it."
-                findings.advise("hosts", group.path, f"{vm.name} is in state {vm.state}.", hint)
+                yield vm, Finding("hosts", group.path, f"{vm.name} is on {host.trouble} host {host}.", _REBALANCE)
+            elif not vm.is_running:
+                yield vm, Finding("hosts", group.path, f"{vm.name} is in state {vm.state}.", recovery_hint(vm))
 
 
 def advise_on_drift(context: Context, members: Members, findings: Findings) -> None:
@@ -44,17 +54,20 @@ def advise_on_drift(context: Context, members: Members, findings: Findings) -> N
         alike = defaultdict(list)
         for vm in members.kept[group.name]:
             if differences := drift(context, group, vm):
-                alike["; ".join(differences)].append(vm.name)
-        for differences_text, names in alike.items():
-            message = f"{listed(names)} {'has' if len(names) == 1 else 'have'} {differences_text}."
-            findings.advise("input", group.path, message, "Run oneks.cluster.upgrade to roll that out.")
+                alike[tuple(differences)].append(vm.name)
+        for found, names in alike.items():
+            message = f"{listed(names)} {'has' if len(names) == 1 else 'have'} {described(found)}."
+            hint = unrequested(found) or "Run oneks.cluster.upgrade to roll that out."
+            findings.advise("input", group.path, message, hint)
 
 
-def advise_on_orphans(_context: Context, members: Members, findings: Findings) -> None:
+def advise_on_orphans(context: Context, members: Members, findings: Findings) -> None:
     leaving = set(members.gone_by_stage[1])
     for name in dict.fromkeys(vm.group for vm in members.orphans if vm not in leaving):
         count = counted(sum(vm.group == name for vm in members.orphans), "VM")
         hint = "Put it back, or set oneks_remove_vanished to true to remove it."
+        if "workers" not in context.deployment.variables:
+            hint = "Put oneks_workers back. To remove all workers, set it to [] and oneks_remove_vanished to true."
         findings.advise("input", ("workers",), f"Group {name} is no longer in the variables, and has {count}.", hint)
 
 
@@ -65,12 +78,6 @@ def check_rules_hold(context: Context, members: Members, findings: Findings) -> 
         findings.skip("hosts", f"User {context.snapshot.caller.name} may not list hosts.")
 
 
-def check_health(context: Context, members: Members, findings: Findings) -> None:
-    unwell = Findings()
-    advise_on_health(context, members, unwell)
-    findings.errors += unwell.advice
-
-
 def check_counts(context: Context, members: Members, findings: Findings) -> None:
     for group in (group for group in context.deployment.groups if group.role != SEED):
         if missing := members.wanted[group.name]:
@@ -79,6 +86,6 @@ def check_counts(context: Context, members: Members, findings: Findings) -> None
             which = f": {names[0]} is missing" if missing == len(names) == 1 and None not in taken else ""
             message = f"Group {group.name} has {counted(group.count - missing, 'VM')} of {group.count}{which}."
             findings.error("hosts", group.path, message, "Run oneks.cluster.site to replace what is missing.")
-        if extra := sum(vm.group == group.name for vm in members.surplus):
+        if extra := sum(item.vm.group == group.name and item.cause.is_a_request for item in members.removals):
             message = f"Group {group.name} has {counted(extra, 'VM')} more than its count."
             findings.advise("hosts", group.path, message, "Run oneks.cluster.site.")

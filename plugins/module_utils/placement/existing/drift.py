@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from ...cloud.tags import Key
 from ...cloud.vms import Vm
-from ...spec.model import CONTROL_PLANE, SEED, Deployment, Group
-from ...wording import cpus, size
+from ...findings import Path, variable_path
+from ...spec.model import CONTROL_PLANE, SEED, WORKER, Deployment, Group
+from ...wording import cpus, listed, size
 from ..resolve.context import Context
+
+_SETTINGS = ("pci", "topology", "security_groups", "disks", "start_script", "user_data", "context")
+_INSTALLATION = ("rke2_config", "api_names", "endpoint", "proxy")
+
+
+@dataclass(frozen=True)
+class Difference:
+    text: str  # What the VM has, and then what is wanted.
+    unset: Path | None = None  # The variable that is left out, where only a default asks for the change.
 
 
 def settings_digest(group: Group) -> str:
@@ -40,36 +52,70 @@ def _digest(settings: dict[str, object]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def drift(context: Context, group: Group, vm: Vm) -> list[str]:
-    """Each difference, as "what it has, not what is wanted"."""
+def drift(context: Context, group: Group, vm: Vm) -> list[Difference]:
     if group.role == SEED or vm.tag is None:
         return []
-    sizes = [("", vm.cpu, group.cpu, cpus), (" of memory", vm.memory, group.memory, size)]
+    return [
+        *_in_size(context, group, vm),
+        *_in_image_and_network(context, group, vm),
+        *_in_settings(context, group, vm),
+    ]
+
+
+def described(differences: Iterable[Difference]) -> str:
+    return "; ".join(difference.text for difference in differences)
+
+
+def unrequested(differences: Iterable[Difference]) -> str:
+    """Empty where the variables ask for each difference."""
+    names = dict.fromkeys(variable_path(item.unset) for item in differences if item.unset)
+    return (
+        f"Only a default asks for that. Set {listed(names)} to what you want, even if that is empty." if names else ""
+    )
+
+
+def _in_size(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
+    entry = context.deployment.given(group.path)
+    has_flavour = group.role == WORKER and "flavour" in entry  # A control plane's flavour is a count.
+
+    def unset(key: str) -> Path | None:
+        return None if has_flavour or key in entry else (*group.path, key)
+
+    sizes = [("cpu", "", vm.cpu, group.cpu, cpus), ("memory", " of memory", vm.memory, group.memory, size)]
     if group.disk_size and vm.disks:
-        sizes.append((" of disk", vm.disks[0].size, group.disk_size, size))
-    found = [f"{unit(has)}{what}, not {unit(wanted)}" for what, has, wanted, unit in sizes if has != wanted]
+        sizes.append(("disk_size", " of disk", vm.disks[0].size, group.disk_size, size))
+    for key, what, has, wanted, unit in sizes:
+        if has != wanted:
+            yield Difference(f"{unit(has)}{what}, not {unit(wanted)}", unset(key))
     if vm.vcpu != group.vcpu:
-        found.append(f"{vm.vcpu} virtual CPUs, not {group.vcpu}")
-    site = context.site_in(group, vm.cluster_id if vm.was_deployed else vm.tag.number(Key.CLUSTER_ID))
-    boot = site and context.target(group, site).boot
-    if boot and vm.disks and vm.disks[0].image_id != (boot.image and boot.image.id):
-        found.append(
-            f"image {context.snapshot.images.get(vm.disks[0].image_id or 0, vm.disks[0].image_id)}, not {boot}"
+        follows_cpu = "vcpu" not in entry and vm.cpu != group.cpu
+        yield Difference(f"{vm.vcpu} virtual CPUs, not {group.vcpu}", unset("cpu" if follows_cpu else "vcpu"))
+
+
+def _in_image_and_network(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
+    made_for = vm.tag.number(Key.CLUSTER_ID) if vm.tag else None
+    if (site := context.site_in(group, vm.cluster_id if vm.was_deployed else made_for)) is None:
+        return
+    boot, snapshot = context.target(group, site).boot, context.snapshot
+    if boot and vm.disks and (image_id := vm.disks[0].image_id) != (boot.image and boot.image.id):
+        unset = None if group.image_role in site.location.images else ("images", group.image_role)
+        yield Difference(f"image {snapshot.images.get(image_id or 0, image_id)}, not {boot}", unset)
+    network = site.networks.get("private") if group.is_node else None
+    if network and vm.nics and (network_id := vm.nics[0].network_id) != network.id:
+        yield Difference(f"network {snapshot.networks.get(network_id, network_id)}, not {network}")
+
+
+def _in_settings(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
+    deployment = context.deployment
+    entry, has, wanted = deployment.given(group.path), vm.marked(Key.KUBERNETES), deployment.kubernetes_version
+    if has and has.removesuffix("+rke2r1") != wanted.removesuffix("+rke2r1") and deployment.provisioner.has_kubernetes:
+        is_given = "kubernetes_version" in deployment.variables
+        yield Difference(f"Kubernetes {has}, not {wanted}", None if is_given else ("kubernetes_version",))
+    if vm.marked(Key.SETTINGS) not in ("", settings_digest(group)):
+        is_given = any(key in entry for key in _SETTINGS)
+        yield Difference(
+            "other devices, disks, security groups or context", None if is_given else (*group.path, "context")
         )
-    network = site.networks.get("private") if site and group.is_node else None
-    if network and vm.nics and vm.nics[0].network_id != network.id:
-        found.append(
-            f"network {context.snapshot.networks.get(vm.nics[0].network_id, vm.nics[0].network_id)}, not {network}"
-        )
-    has, wanted = vm.marked(Key.KUBERNETES), context.deployment.kubernetes_version
-    if (
-        has
-        and has.removesuffix("+rke2r1") != wanted.removesuffix("+rke2r1")
-        and context.deployment.provisioner.has_kubernetes
-    ):
-        found.append(f"Kubernetes {has}, not {wanted}")
-    if vm.tag.details.get(Key.SETTINGS, settings_digest(group)) != settings_digest(group):
-        found.append("other devices, disks, security groups or context")
-    if vm.marked(Key.RKE2) not in ("", installation_digest(context.deployment, group)):
-        found.append("another configuration of RKE2")
-    return found
+    if vm.marked(Key.RKE2) not in ("", installation_digest(deployment, group)):
+        is_given = "rke2_config" in entry or any(key in deployment.given(("kubernetes",)) for key in _INSTALLATION)
+        yield Difference("another configuration of RKE2", None if is_given else ("kubernetes", "rke2_config"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -28,9 +28,9 @@ class Loss:
     has_room: bool | None  # None where hosts are hidden, or the time ran out.
 
 
-def what_if(context: Context, members: Members, deadline: float) -> Iterator[Loss]:
+def what_if(context: Context, members: Members, healthy: Collection[Vm], deadline: float) -> Iterator[Loss]:
     vms = [vm for name, kept in members.kept.items() for vm in kept if name != SEED and vm.host_id is not None]
-    servers = [vm for vm in members.kept[CONTROL_PLANE] if vm.is_running]
+    servers = [vm for vm in members.kept[CONTROL_PLANE] if vm in healthy]
     needed = majority(max(len(members.kept[CONTROL_PLANE]), 1))
     for kind, (of_vm, of_host) in _domains(context).items():
         held = defaultdict(list)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from ...cloud.vms import Vm
 from ...errors import OneksError
@@ -11,6 +11,8 @@ from ...findings import Findings
 from ...spec.model import CONTROL_PLANE, SEED, Group
 from ..existing.members import Members
 from ..existing.quorum import may_disturb
+from ..existing.recovery import recovery_hint
+from ..existing.removals import why_not_replace
 from ..existing.violations import find_violations, misplaced
 from ..filters.candidates import HostFinder, local_disk
 from ..filters.hardware import Hardware
@@ -19,6 +21,7 @@ from ..resolve.context import Context
 from ..solver.problem import Slot, Spot, Uses
 from ..solver.program import OutOfTime
 from .board import Board, Cohort, Layout, Piece, Policy, Route
+from .leftovers import find_leftovers
 from .replacements import check_successors
 from .sequence import find_steps
 
@@ -28,10 +31,10 @@ _ABANDONED = ("disabled", "failed", "offline")
 @dataclass(frozen=True)
 class Request:
     healthy: Collection[Vm]
-    may_replace: bool
+    allow_replace: bool | None = None
     evacuate: Collection[int] = ()
     presumed_dead: Collection[str] = ()
-    unmigratable: Collection[int] = ()  # VMs that OpenNebula has failed to migrate in this run.
+    unmigratable: Mapping[int, str] = field(default_factory=dict)  # Why a VM's migration failed in this run.
     excluded: Collection[int] = ()
     most_moves: int | None = None
 
@@ -49,6 +52,7 @@ class MovePlan:
     moves: list[Move]
     left: list[str]  # What the moves do not mend, and why.
     stranded_on: frozenset[int]  # Hosts that are to be emptied, and will not be.
+    is_cut_short: bool = False  # More moves would follow, but for the limit on them.
 
 
 def plan_moves(context: Context, members: Members, request: Request, deadline: float) -> MovePlan:
@@ -63,8 +67,16 @@ def plan_moves(context: Context, members: Members, request: Request, deadline: f
         vm, route = setting.vms[step.piece], board.pieces[step.piece].cohort.routes[step.spot]
         moves.append(Move(vm, context.deployment.group(vm.group), step.spot, route.replaces))
     layout = Layout(board, steps)
-    stranded = frozenset(piece.spot.host for piece in layout.pieces).intersection(request.evacuate)
-    return MovePlan(moves, list(setting.left_after(layout)) if layout.cost()[1] else [], stranded)
+    left = list(setting.left_after(layout)) if layout.cost()[1] else []
+    stranded = {piece.spot.host for piece in layout.pieces}
+    for host_id, line in find_leftovers(context, members, request.evacuate):
+        stranded.add(host_id)
+        left.append(line)
+    left += [why for why in request.unmigratable.values() if not any(line.endswith(why) for line in left)]
+    is_cut_short = len(steps) == request.most_moves and len(find_steps(board, None, deadline)) > len(steps)
+    if is_cut_short and not left:
+        left.append("More moves would even out the groups, and oneks_max_moves allows no more in this run.")
+    return MovePlan(moves, left, frozenset(stranded.intersection(request.evacuate)), is_cut_short)
 
 
 class _Setting:
@@ -120,6 +132,11 @@ class _Setting:
     def _why_it_stays(self, vms: Collection[Vm]) -> str:
         if reason := next(filter(None, map(self._why_fixed, vms)), None):
             return reason
+        if failure := next(filter(None, (self.request.unmigratable.get(vm.id) for vm in vms)), None):
+            return failure
+        for vm in (vm for vm in vms if vm.state not in ("RUNNING", "POWEROFF")):
+            if vm.name not in self.request.presumed_dead and (obstacle := self._why_not_replace(vm)):
+                return f"{vm.name} is in state {vm.state}. {recovery_hint(vm)} {obstacle}"
         if not self.context.snapshot.hosts:
             return f"User {self.context.snapshot.caller.name} needs the right USE on hosts to plan a move."
         obstacle = next(filter(None, map(self._why_not_replace, vms)), "")
@@ -138,8 +155,11 @@ class _Setting:
         return ""
 
     def _why_not_replace(self, vm: Vm) -> str:
-        if not (self.request.may_replace or vm.name in self.request.presumed_dead):
-            return "A replacement would lose the VM's disks: set oneks_allow_replace to true to accept that."
+        # A failed migration is a fault to look into, and no reason to give up the VM's disks.
+        is_troubled = vm.id in self.request.unmigratable or vm.has_failed
+        allowed = bool(self.request.allow_replace) if is_troubled else self.request.allow_replace
+        if reason := why_not_replace(self.context, vm, allowed, vm.name in self.request.presumed_dead):
+            return reason
         if vm.group not in self._obstacles:
             findings = Findings()
             check_successors(self.context, Members(kept=self.members.kept), {vm.group: 1}, findings)
@@ -150,9 +170,16 @@ class _Setting:
 
     def _can_migrate(self, vm: Vm) -> bool:
         host = self.context.host_of(vm)
-        is_free = not (vm.pci_count or vm.is_pinned or vm.id in self.request.unmigratable)
+        is_free = not (vm.pci_count or vm.is_pinned or vm.is_locked or vm.id in self.request.unmigratable)
         is_awake = vm.state in ("RUNNING", "POWEROFF") and bool(host and host.is_reachable)
-        return self.context.snapshot.caller.is_admin and is_free and is_awake
+        return self.context.snapshot.caller.is_admin and is_free and (is_awake or self._can_restart(vm))
+
+    def _can_restart(self, vm: Vm) -> bool:
+        """A cold migration boots the VM of a dead host elsewhere. If it still ran, two guests would share its disks."""
+        datastore = self.context.snapshot.datastores.get(-1 if vm.datastore_id is None else vm.datastore_id)
+        return (
+            vm.state == "UNKNOWN" and vm.name in self.request.presumed_dead and bool(datastore and datastore.is_shared)
+        )
 
     def _cohort(self, group: Group, vm: Vm) -> Cohort:
         is_fixed = bool(self._why_fixed(vm))

@@ -1,0 +1,115 @@
+"""OpenNebula's write calls, each with its arguments in their order. Client has `merge` and `delete`."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from ..errors import MayNotCreate, NotAuthorized
+from .client import Client
+from .tags import DOCUMENT_TYPE
+from .template import Attributes
+
+_ANY_DATASTORE = _ANY_GROUP = _NEVER_EXPIRES = -1
+_REPLACE, _MERGE = 0, 1
+_ON_HOLD = _CHECKING_CAPACITY = True
+
+
+class Recovery(IntEnum):
+    FAILURE = 0
+    DELETE = 3
+
+
+def create(client: Client, kind: str, attributes: Attributes) -> int:
+    """For a router, a template or a VM group."""
+    try:
+        return int(client.write(f"{kind}.allocate", attributes))
+    except NotAuthorized as error:
+        # A quota has the same code as a missing right, so only OpenNebula's text tells them apart.
+        if f"CREATE {kind.upper()}" in str(error):
+            raise MayNotCreate(str(error), error.method) from None
+        raise
+
+
+def create_document(client: Client, attributes: Attributes) -> int:
+    return int(client.write("document.allocate", attributes, DOCUMENT_TYPE))
+
+
+def create_image(client: Client, text: str, datastore_id: int) -> int:
+    return int(client.write("image.allocate", text, datastore_id, False))
+
+
+def create_vm(client: Client, name: str, attributes: Attributes) -> int:
+    return int(client.write("vm.allocate", {"NAME": name, **attributes}, _ON_HOLD))
+
+
+def create_vm_from(client: Client, template_id: int, name: str, attributes: Attributes) -> int:
+    return int(client.write("template.instantiate", template_id, name, _ON_HOLD, attributes, False))
+
+
+def add_vm_to_router(client: Client, router_id: int, template_id: int, name: str, attributes: Attributes) -> None:
+    client.write("vrouter.instantiate", router_id, 1, template_id, name, _ON_HOLD, attributes)
+
+
+def change_owner(client: Client, kind: str, object_id: int, uid: int, gid: int) -> None:
+    client.assign(f"{kind}.chown", object_id, uid, gid)
+
+
+def replace_template(client: Client, template_id: int, text: str) -> None:
+    client.assign("template.update", template_id, text, _REPLACE)
+
+
+def deploy_vm(client: Client, vm_id: int, host_id: int, datastore_id: int | None) -> None:
+    datastore = _ANY_DATASTORE if datastore_id is None else datastore_id
+    client.write("vm.deploy", vm_id, host_id, _CHECKING_CAPACITY, datastore)
+
+
+def release_vm(client: Client, vm_id: int) -> None:
+    client.write("vm.action", "release", vm_id)
+
+
+def migrate_vm(client: Client, vm_id: int, host_id: int, is_live: bool) -> None:
+    client.write("vm.migrate", vm_id, host_id, is_live, _CHECKING_CAPACITY, _ANY_DATASTORE)
+
+
+def terminate_vm(client: Client, vm_id: int) -> None:
+    client.write("vm.action", "terminate-hard", vm_id)
+
+
+def recover_vm(client: Client, vm_id: int, recovery: Recovery) -> None:
+    client.write("vm.recover", vm_id, recovery.value)
+
+
+def update_context(client: Client, vm_id: int, guest_context: Attributes) -> None:
+    client.write("vm.updateconf", vm_id, {"CONTEXT": guest_context}, _MERGE)
+
+
+def start_command(client: Client, vm_id: int, command: str, stdin: str) -> None:
+    client.write("vm.exec", vm_id, command, stdin)
+
+
+def cancel_command(client: Client, vm_id: int) -> None:
+    client.write("vm.cancelexec", vm_id)
+
+
+def add_role(client: Client, vm_group_id: int, role: Attributes) -> None:
+    client.write("vmgroup.roleadd", vm_group_id, {"ROLE": role})
+
+
+def join_vm_group(client: Client, vm_id: int, vm_group_id: int, role: str) -> None:
+    client.write("vm.vmgroupadd", vm_id, vm_group_id, role)
+
+
+def leave_vm_group(client: Client, vm_id: int) -> None:
+    client.write("vm.vmgroupdel", vm_id)
+
+
+def release_address(client: Client, network_id: int, address: str) -> None:
+    client.write("vn.release", network_id, {"LEASES": {"IP": address}})
+
+
+def add_login_token(client: Client, user: str, token: str) -> None:
+    client.assign("user.login", user, token, _NEVER_EXPIRES, _ANY_GROUP)
+
+
+def revoke_login_token(client: Client, user: str, token: str) -> None:
+    client.write("user.login", user, token, 0, _ANY_GROUP)

@@ -1,0 +1,68 @@
+"""Why a VM may end. A missing value, a default, a state or a duplicate is never such a reason."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from ...cloud.vms import Vm
+from ...findings import Finding
+from ...wording import counted, listed
+from ..resolve.context import Context
+
+
+class Cause(Enum):
+    # No data is lost, so these need no request.
+    NEVER_RAN = "it has never booted"
+    JUST_STARTED = "this run started it on a host that has no room for it"
+    ALREADY_ENDING = "it is already being terminated"
+    SEED_RETIRED = "the seed is retired"
+    # The operator has asked for these, in this run or in one that was cut off.
+    LOWER_COUNT = "its group is smaller now"
+    VANISHED = "its group is no longer in the variables"
+    REPLACED = "another VM has replaced it"
+    UNUSED_SUCCESSOR = "it was made as a replacement, and never joined the cluster"
+    LEFT_ETCD = "it has left etcd"
+    DESTROYED = ""
+
+    @property
+    def is_a_request(self) -> bool:
+        return self not in (Cause.NEVER_RAN, Cause.JUST_STARTED, Cause.ALREADY_ENDING, Cause.SEED_RETIRED)
+
+
+@dataclass(frozen=True)
+class Removal:
+    vm: Vm
+    cause: Cause
+
+    @property
+    def reason(self) -> str:
+        if self.cause is Cause.NEVER_RAN:
+            return f"it is in state {self.vm.state}, and has never booted"
+        return str(self.cause.value)
+
+
+def find_obstacles(removals: Sequence[Removal], slips: Collection[str]) -> Iterator[Finding]:
+    """`slips` are signs that the variables do not say what the operator meant."""
+    if slips and (requested := [item.vm.name for item in removals if item.cause.is_a_request]):
+        message = f"{' '.join(slips)} This run would terminate {listed(requested)}, so it stops."
+        yield Finding("input", ("name",), message, "Correct the variable or remove it, and run again.")
+    for vm in (item.vm for item in removals if item.vm.is_locked):
+        message = f"{vm} is locked, so it cannot be terminated or replaced."
+        yield Finding("access", ("name",), message, f"If it may go, run `onevm unlock {vm.id}`.")
+
+
+def why_not_replace(context: Context, vm: Vm, allow_replace: bool | None, is_presumed_dead: bool = False) -> str:
+    """Empty where the operator has agreed to lose this VM's disks."""
+    provisioner, recorded = context.deployment.provisioner, context.owned.provisioner
+    if recorded not in (None, provisioner):
+        return f"Provisioner {recorded} built it. Set oneks_provisioner to that, or run oneks.cluster.site first."
+    if vm.is_locked:
+        return f"It is locked. If it may be replaced, run `onevm unlock {vm.id}`."
+    # By default only a node is replaced whose pods can be moved away, and which has no disk for data.
+    is_expendable = len(vm.disks) <= 1 and (provisioner.installs_rke2 or is_presumed_dead)
+    if allow_replace or (allow_replace is None and is_expendable):
+        return ""
+    lost = f"its {counted(len(vm.disks) - 1, 'data disk')}" if len(vm.disks) > 1 else "its disk"
+    return f"A replacement would lose {lost}: set oneks_allow_replace to true to accept that."

@@ -1,0 +1,51 @@
+"""Writes the result of a whole run of ansible-playbook to one JSON file."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import multiprocessing
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_OF_ONE_TASK = ("diff", "invocation", "msg", "table", "warnings")
+
+
+def write_result(path: Path, host: str, result: Mapping[str, Any]) -> None:
+    """The tasks of one run add to the file. Where several hosts share it, each has its result under `hosts`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+", encoding="utf-8") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        results = _results_of_this_run(file.read())
+        results[host] = _added(results.get(host, {}), result)
+        content = {"host": host, **results[host]} if len(results) == 1 else {"hosts": results}
+        file.truncate(0)
+        json.dump({"run": _run_id(), **content}, file, indent=2, default=str)
+        file.write("\n")
+
+
+def _results_of_this_run(text: str) -> dict[str, Any]:
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        content = json.loads(text)
+        if content.pop("run") == _run_id():
+            return {content.pop("host"): content} if "host" in content else dict(content["hosts"])
+    return {}
+
+
+def _added(earlier: Mapping[str, Any], result: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {key: value for key, value in {**earlier, **result}.items() if key not in _OF_ONE_TASK and key[0] != "_"}
+    merged |= {"failed": bool(result.get("failed")), "changed": bool(earlier.get("changed") or result.get("changed"))}
+    if merged["failed"]:
+        merged["msg"] = result.get("msg", "")
+    if "changes" in merged:
+        merged["changes"] = [*earlier.get("changes", ()), *result.get("changes", ())]
+    return merged
+
+
+def _run_id() -> str:
+    """Python gives each process tree a random key of its own, and Ansible's workers inherit it."""
+    return hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]

@@ -1,0 +1,104 @@
+"""Replacing outdated VMs."""
+
+import pytest
+
+from sandbox import Fault
+from tests.support.clouds import (
+    cloud,
+    deployment,
+    ours,
+    workers,
+)
+from tests.support.operator import Failed
+
+HA = {"flavour": "ha"}
+BARE = {"router": {"enabled": False}, "seed": {"enabled": False}}
+
+
+def watch_order(made):
+    """The groups of the VMs as they are created, and the fewest and most servers that there ever were."""
+    created, servers = [], set()
+
+    def watch(call):
+        servers.add(len(ours(made.box, "control_plane")))
+        if call.method == "vm.allocate":
+            created.append(call.args[0].split('"')[1].split("-")[1])
+
+    made.box.before = watch
+    return created, servers
+
+
+@pytest.mark.parametrize(
+    ("hosts", "count", "servers"),
+    [(4, 3, {3, 4}), (3, 3, {2, 3}), (1, 1, {1, 2})],
+    ids=["spare-host", "no-spare-host", "one-host"],
+)
+def test_an_upgrade_goes_control_plane_first_after_a_snapshot(world, hosts, count, servers):
+    made = world(
+        cloud([{}] * hosts),
+        deployment=deployment(policy="spread"),
+        control_plane={"count": count},
+        workers=[workers(1)],
+        kubernetes_version="v1.33.7",
+        seed={"enabled": False},
+    )
+    box, operator = made.box, made.operator
+    operator.site()
+    old = ours(box, "control_plane")
+    operator.options["kubernetes_version"] = "v1.34.2"
+    assert "Run oneks.cluster.upgrade" in operator.validate()["msg"]
+    assert len(operator.upgrade(check=True)["replaced"]) == count + 1
+
+    created, seen = watch_order(made)
+    operator.upgrade()
+    assert (created, seen) == (["control"] * count + ["general"], servers)
+    assert all("rke2 etcd-snapshot save --name oneks-upgrade" in made.guests.commands(vm) for vm in old)
+    assert {made.guests.joined[vm.id]["version"] for vm in ours(box) if vm.id in made.guests.joined} == {
+        "v1.34.2+rke2r1"
+    }
+    assert len(made.kubernetes.nodes()) == count + 1
+    assert operator.audit()["compliant"]
+    assert not operator.upgrade()["changed"]
+    assert not operator.site()["changed"]
+
+
+def test_an_upgrade_refuses_what_cannot_work_before_it_replaces_anything(world):
+    made = world(workers=[workers(1)], seed={"enabled": False})
+    made.operator.site()
+    before = made.box.objects()
+    made.guests.fail("rke2")
+    refusals = {
+        "one minor version at a time": {"kubernetes_version": "v1.36.0"},
+        "not from v1.34.2 to v1.33.7": {"kubernetes_version": "v1.33.7"},
+        "would not fit": {"workers": [workers(1, cpu=64)]},
+        "could not save a snapshot": {"workers": [workers(1, cpu=4)]},
+    }
+    for said, options in refusals.items():
+        with pytest.raises(Failed, match=said):
+            made.operator.upgrade(**options)
+    assert made.box.objects() == before
+
+
+def test_an_upgrade_whose_new_node_fails_keeps_the_old_one_and_resumes(world):
+    made = world(workers=[workers(1)], seed={"enabled": False}, kubernetes={"ready_timeout": 2})
+    made.operator.site()
+    made.operator.options["workers"] = [workers(1, memory="8G")]
+    made.guests.never_starting.add("shop-general-1")
+    with pytest.raises(Failed, match="did not become Ready"):
+        made.operator.upgrade()
+    assert "shop-general-0" in made.kubernetes.nodes()
+    made.guests.mend()
+    made.operator.upgrade()
+    assert [vm.memory for vm in ours(made.box, "general")] == [8192]
+
+
+def test_without_kubernetes_an_upgrade_needs_consent_and_takes_a_new_image_and_router(serve):
+    box, operator = serve(workers=[workers(1)])
+    operator.site()
+    operator.options |= {"images": {"node": "https://images.example/next.qcow2"}, "router": {"memory": 1024}}
+    box.before = lambda call: Fault.RESET if call.writes else None
+    with pytest.raises(Failed, match="oneks_allow_replace"):
+        operator.upgrade()
+    box.before = None
+    assert len(operator.upgrade(allow_replace=True)["replaced"]) == 3
+    assert not operator.validate()["advice"]
