@@ -9,6 +9,7 @@ short_description: List the nodes of Kubernetes clusters on OpenNebula, by deplo
 version_added: 1.0.0
 description:
   - Reads a file whose name ends in C(oneks.yml) or C(oneks.yaml).
+  - It lists the collection's own deployments, and the clusters of the stock OneKS server.
   - Every node is in the groups C(oneks), C(oneks_DEPLOYMENT) and C(oneks_DEPLOYMENT_GROUP).
   - By its fault domains it is also in C(oneks_cluster_NAME), C(oneks_host_NAME), C(oneks_datastore_NAME)
     and, for each of O(attributes), a group such as C(oneks_rack_a).

@@ -41,6 +41,13 @@ clusters:
       image_datastores: [{id: 101, name: east-images, free: 4000000}]
       appliance: true
       deployment: {cluster: {id: 100}, networks: {public: {id: 0}, private: {id: 1}}}
+stock_clusters:
+  description: The Kubernetes clusters of the stock OneKS server. C(faults) names each document that cannot be read.
+  returned: success
+  type: list
+  elements: dict
+  sample:
+    - {id: 0, name: shop, owner: alice, state: RUNNING, kubernetes_version: v1.34.2, nodes: 5, faults: []}
 deployment:
   description: The block for the cluster with the appliance and the most free memory. Its networks are a guess.
   returned: success

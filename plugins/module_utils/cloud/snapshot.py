@@ -17,6 +17,7 @@ from .fields import Named, Owned, named_fields, number, owned_fields, text
 from .hosts import Cluster, Host
 from .lookups import read_vm, read_vms
 from .networks import Network, Router
+from .stock.documents import CLUSTER_TYPE, GROUP_TYPE, StockCluster, read_clusters
 from .storage import Datastore, Image, MarketApp, Template
 from .tags import DOCUMENT_TYPE
 from .vms import Vm, VmGroup
@@ -164,6 +165,17 @@ class Snapshot:
     @cached_property
     def documents(self) -> dict[int, Owned]:
         return self._pool("documentpool.info", _owned, *EVERYTHING, DOCUMENT_TYPE)
+
+    @cached_property
+    def stock_clusters(self) -> dict[int, StockCluster]:
+        clusters = self._client.read("documentpool.info", *EVERYTHING, CLUSTER_TYPE)
+        groups = self._client.read("documentpool.info", *EVERYTHING, GROUP_TYPE) if len(clusters) else []
+        return read_clusters(clusters, groups)
+
+    @cached_property
+    def every_vm(self) -> list[Vm]:
+        """Of every owner, in one call."""
+        return list(self._pool("vmpool.infoextended", Vm.read, *EVERYTHING, _NOT_DONE).values())
 
     def vms_of(self, uid: int) -> list[Vm]:
         """One user's VMs. The front end does the filtering, so other users' VMs cost nothing."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from .fields import Owned, number, owned_fields, text
+from .stock.documents import StockMark
 from .tags import Key
 from .template import vector
 
@@ -86,6 +87,8 @@ class Vm(Owned):
     pci_count: int
     is_pinned: bool
     membership: tuple[int, str] | None  # Its VM group and role.
+    router_id: int | None
+    stock_mark: StockMark | None
     attributes: Mapping[str, str] = field(repr=False)  # Of the user template.
     context: Mapping[str, str] = field(repr=False)
     last_command: Mapping[str, str] = field(repr=False)
@@ -127,6 +130,8 @@ class Vm(Owned):
             pci_count=len(body.findall("PCI")),
             is_pinned=text(body, "TOPOLOGY/PIN_POLICY").upper() not in ("", "NONE"),
             membership=(int(member["VMGROUP_ID"]), member.get("ROLE", "")) if "VMGROUP_ID" in member else None,
+            router_id=number(body, "VROUTER_ID") if text(body, "VROUTER_ID") else None,
+            stock_mark=StockMark.read(element.find("USER_TEMPLATE")),
             attributes=vector(element.find("USER_TEMPLATE")),
             context=vector(body.find("CONTEXT")),
             last_command=vector(body.find("QEMU_GA_EXEC")),

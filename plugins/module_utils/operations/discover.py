@@ -6,13 +6,14 @@ import json
 
 from ..cloud.networks import Network
 from ..cloud.snapshot import Snapshot
+from ..cloud.stock.documents import StockCluster
 from ..findings import Findings
 from ..lifecycle.run import Run
 from ..placement.resolve.images import ImageFinder
 from ..placement.resolve.sites import Site, find_site, reachable_cluster_ids
 from ..report.results import Result
 from ..spec.model import Location, Reference
-from ..wording import counted, cpus, listed, size
+from ..wording import counted, cpus, listed, size, table
 from .operation import CONNECTION_OPTIONS, FROM_VARIABLES, Operation
 
 
@@ -25,12 +26,40 @@ def _discover(run: Run) -> Result:
     usable = [cluster for cluster in clusters if cluster["deployment"]]
     best = max(usable, key=lambda cluster: (cluster["appliance"], cluster["free_memory"] or 0), default=None)
     lines = [line for cluster in clusters for line in _cluster_lines(cluster)]
+    stock = [_stock_cluster(cluster) for cluster in snapshot.stock_clusters.values()]
+    lines += _stock_lines(stock)
     lines += (
         _paste_lines(best)
         if best
         else [f"User {snapshot.caller.name} sees no cluster with a working host and two networks."]
     )
-    return {"clusters": clusters, "deployment": best and best["deployment"], "report": lines}
+    return {"clusters": clusters, "stock_clusters": stock, "deployment": best and best["deployment"], "report": lines}
+
+
+def _stock_cluster(cluster: StockCluster) -> Result:
+    return {
+        "id": cluster.id,
+        "name": cluster.name,
+        "owner": cluster.owner_name,
+        "state": cluster.state or None,
+        "kubernetes_version": cluster.kubernetes_version or None,
+        "nodes": sum(len(group.vm_ids) for group in cluster.groups),
+        "faults": cluster.faults,
+    }
+
+
+def _stock_lines(clusters: list[Result]) -> list[str]:
+    if not clusters:
+        return []
+    rows = [
+        (c["id"], c["name"], c["owner"], c["state"] or "-", c["kubernetes_version"] or "-", c["nodes"])
+        for c in clusters
+    ]
+    return [
+        "Clusters of the OneKS server:",
+        *table(("ID", "NAME", "OWNER", "STATE", "KUBERNETES", "NODES"), rows),
+        *(fault for cluster in clusters for fault in cluster["faults"]),
+    ]
 
 
 def _cluster(site: Site, snapshot: Snapshot) -> Result:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 
 from ..cloud.snapshot import Snapshot
+from ..membership.readers import find_clusters
 from ..report.results import Result, vm_result
 from ..spec.model import LOAD_BALANCER, ROUTER, SEED
 
@@ -14,7 +15,8 @@ def list_nodes(
     snapshot: Snapshot, deployments: Collection[str], all_owners: bool, attributes: Collection[str]
 ) -> Result:
     nodes: Result = {}
-    for vm in snapshot.vms_named("") if all_owners else snapshot.vms_of(snapshot.caller.id):
+    clusters = find_clusters(snapshot, snapshot.every_vm if all_owners else snapshot.vms_of(snapshot.caller.id))
+    for vm in sorted((vm for cluster in clusters for vm in cluster.vms), key=lambda vm: vm.id):
         if not vm.tag or vm.group in (ROUTER, SEED, LOAD_BALANCER) or vm.is_ending:
             continue
         if deployments and vm.tag.deployment not in deployments:
