@@ -7,7 +7,6 @@ from ...findings import Findings
 from ...membership.conflicts import find_conflicts, how_to_disown, stray_finding
 from ...membership.owned import RECORD
 from ..existing.members import Members
-from ..existing.removals import Cause
 from ..resolve.context import Context
 
 
@@ -25,7 +24,7 @@ def check_membership(context: Context, members: Members, findings: Findings) -> 
 
 def _check_newcomers(context: Context, members: Members, findings: Findings) -> None:
     """A VM that only carries a copy of our tag must not push another out of its group."""
-    shrinking = {item.vm.group for item in members.removals if item.cause is Cause.LOWER_COUNT}
+    shrinking = {vm.group for vm in members.surplus}
     for vm in context.owned.vms:
         if vm.group in shrinking and vm.has_run and vm.id not in (context.owned.recorded_vm_ids or ()):
             message = f"Group {vm.group} has more VMs than its count, and {vm} is not one that the deployment made."

@@ -19,6 +19,7 @@ class Members:
     waiting: dict[str, list[Vm]] = field(default_factory=dict)  # They exist, and still need a host.
     wanted: dict[str, int] = field(default_factory=dict)  # How many need a host, the waiting ones included.
     removals: list[Removal] = field(default_factory=list)  # What the task at hand would end.
+    surplus: list[Vm] = field(default_factory=list)  # Beyond their group's count, whatever the task.
     undecided: list[tuple[Vm, Vm]] = field(default_factory=list)  # A VM and a successor that may not be fit.
     orphans: list[Vm] = field(default_factory=list)  # Their group is no longer in the variables.
     gone_by_stage: tuple[list[Vm], list[Vm]] = field(default_factory=lambda: ([], []))
@@ -48,6 +49,7 @@ def find_members(context: Context, building: Collection[str] | None = None, remo
         count = 0 if is_retired else group.count
         surplus = choose_surplus(context, group, living, len(living) - count)
         requested += [Removal(vm, Cause.SEED_RETIRED if group.role == SEED else Cause.LOWER_COUNT) for vm in surplus]
+        members.surplus += surplus
         going = set(surplus)
         members.kept[group.name] = [vm for vm in living if vm not in going and not vm.is_waiting]
         members.waiting[group.name] = [vm for vm in living if vm not in going and vm.is_waiting]
