@@ -43,6 +43,9 @@ class Key(StrEnum):
     REPLACING = "REPLACING"
     VMS = "VMS"
     GROUPS = "GROUPS"
+    POLICY = "POLICY"
+    # Of the record and the VM group that we add to a cluster of the stock OneKS server.
+    STOCK_ID = "STOCK_ID"
     # Of the lock.
     RUN = "RUN"
     BEAT = "BEAT"

@@ -37,6 +37,10 @@ class Node:
         return self.body["metadata"].get("annotations") or {}
 
     @property
+    def version(self) -> str:
+        return str(self.body.get("status", {}).get("nodeInfo", {}).get("kubeletVersion", ""))
+
+    @property
     def is_cordoned(self) -> bool:
         return bool(self.body.get("spec", {}).get("unschedulable"))
 
@@ -49,7 +53,7 @@ class Node:
         """The patch that gives it these. A label whose value is None is not known, and stays as it is."""
         dropped = dict.fromkeys(set(self.annotations.get(_OUR_LABELS, "").split()) - labels.keys())
         known = {key: value for key, value in labels.items() if value is not None}
-        notes = {_OUR_LABELS: " ".join(sorted(labels)), _OUR_TAINTS: " ".join(taints) or None, LEAVING: None}
+        notes = {_OUR_LABELS: " ".join(sorted(labels)) or None, _OUR_TAINTS: " ".join(taints) or None, LEAVING: None}
         metadata = {
             "labels": _differing(self.labels, {**dropped, **known}),
             "annotations": _differing(self.annotations, notes),

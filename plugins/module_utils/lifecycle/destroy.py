@@ -90,9 +90,15 @@ def _steps(
         yield Step(changes_of(removals), end, outdates_plan=True)
     if is_all:
         yield from provider_network_steps(run.client, owned)
-    # The record goes last, since it says what else there is to look for.
+        yield from deletion_steps(run, owned)
+    elif ROUTER in chosen:
+        yield from deletion_steps(run, owned, only=kinds.ROUTER)
+
+
+def deletion_steps(run: Run, owned: OwnedObjects, only: str | None = None) -> Iterator[Step]:
+    """For all but VMs, or for one kind. The record goes last, since it says what else there is to look for."""
     for kind, items in reversed(owned.by_kind().items()):
-        if kind != kinds.VM and (is_all or (kind == kinds.ROUTER and ROUTER in chosen)):
+        if kind != kinds.VM and only in (None, kind):
             yield from (_deletion(run, owned, kind, item) for item in items)
 
 

@@ -35,7 +35,7 @@ def confirm(run: Run, removals: Sequence[Removal]) -> None:
         vm = now.get(item.vm.id)
         if vm and vm.state == "DONE":
             continue
-        if vm is None or vm.group != item.vm.group or not _still_holds(run, item.cause, vm):
+        if vm is None or not _is_same_member(item.vm, vm) or not _still_holds(run, item.cause, vm):
             raise Retry(f"{item.vm} has changed since the plan was made.")
         current.append(replace(item, vm=vm))
     check(run, current)
@@ -66,6 +66,11 @@ def delete_router(run: Run, router_id: int, removals: Sequence[Removal] = ()) ->
             raise Retry(f"Router {router} still has VM {vm}, which would end with it. Terminate that VM first.")
         confirm(run, removals)
         run.client.delete(kinds.ROUTER, router_id)
+
+
+def _is_same_member(then: Vm, now: Vm) -> bool:
+    """A VM of the stock server has no tag of ours."""
+    return now.stock_mark == then.stock_mark and (now.group == then.group or then.stock_mark is not None)
 
 
 def _still_holds(run: Run, cause: Cause, vm: Vm) -> bool:

@@ -94,7 +94,7 @@ class Lock:
     def _tickets(self) -> list[Owned]:
         snapshot = Snapshot(self._client)
         snapshot.caller = self._owned.snapshot.caller
-        return OwnedObjects(self._owned.name, self._owned.owner, snapshot).documents(LOCK)
+        return self._owned.at(snapshot).documents(LOCK)
 
     def _is_mine(self, ticket: Owned) -> bool:
         return ticket.marked(Key.RUN) == self._run

@@ -33,7 +33,7 @@ def vm_group_steps(client: Client, context: Context) -> Iterator[Step]:
     if (serving := grouping.served_by(owned.vm_groups)) is None:
         # The old group and its successor exist side by side for a moment, and their names must differ.
         rules = sorted(affinity.roles.items()), _written(affinity.anti_affined)
-        name = f"oneks-{owned.name}-{hashlib.sha256(repr(rules).encode()).hexdigest()[:8]}"
+        name = f"{owned.stem}-{hashlib.sha256(repr(rules).encode()).hexdigest()[:8]}"
         yield Step(
             [Change("create", kinds.VM_GROUP, name)],
             partial(_create, client, owned, name, affinity),

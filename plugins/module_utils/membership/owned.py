@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from ..cloud import kinds
 from ..cloud.accounts import User
@@ -16,7 +16,7 @@ from ..cloud.storage import Template
 from ..cloud.tags import FORMAT, Details, Key, Tag
 from ..cloud.vms import Vm, VmGroup
 from ..errors import NoSuchObject, NotAuthorized, OneksError
-from ..findings import Finding
+from ..findings import Finding, Path
 from ..spec.model import Identity
 from ..spec.traits import PROVISIONERS, Traits
 from ..wording import did_you_mean, listed
@@ -27,9 +27,9 @@ RECORD, LOCK = "record", "lock"  # The two kinds of document.
 
 
 class OwnershipError(OneksError):
-    def __init__(self, message: str, hint: str) -> None:
+    def __init__(self, message: str, hint: str, path: Path = ("owner",)) -> None:
         super().__init__(f"{message} {hint}")
-        self.finding = Finding("access", ("owner",), message, hint)
+        self.finding = Finding("access", path, message, hint)
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,19 @@ class OwnedObjects:
 
     @classmethod
     def find(cls, identity: Identity, snapshot: Snapshot) -> OwnedObjects:
-        owned = cls(identity.name, _owner(identity, snapshot), snapshot, identity.forgotten)
+        owned = cls(identity.name, find_owner(identity, snapshot), snapshot, identity.forgotten)
         if not owned.vms and identity.owner is None:
             owned._refuse_a_twin()
         return owned
+
+    def at(self, snapshot: Snapshot) -> Self:
+        """The same deployment, on another look at the cloud."""
+        return replace(self, snapshot=snapshot)
+
+    @property
+    def stem(self) -> str:
+        """What starts the name of an object that OpenNebula wants to be unique."""
+        return f"oneks-{self.name}"
 
     @property
     def is_callers(self) -> bool:
@@ -160,7 +169,7 @@ class OwnedObjects:
             )
 
 
-def _owner(identity: Identity, snapshot: Snapshot) -> User:
+def find_owner(identity: Identity, snapshot: Snapshot) -> User:
     wanted, caller = identity.owner, snapshot.caller
     if wanted is None or caller.id == wanted.id or caller.name == wanted.name:
         return caller

@@ -7,8 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
+from ..spec.model import Identity
 from .cluster import KubernetesCluster, Reader
+from .owned import OwnedObjects
 from .stock import read_stock
+from .stock_objects import StockObjects
 
 
 def _read_tags(_snapshot: Snapshot, vms: Sequence[Vm]) -> Iterator[KubernetesCluster]:
@@ -25,3 +28,8 @@ READERS: list[Reader] = [_read_tags, read_stock]
 def find_clusters(snapshot: Snapshot, vms: Sequence[Vm]) -> list[KubernetesCluster]:
     """Every cluster that the caller can see, with its share of `vms`."""
     return [cluster for reader in READERS for cluster in reader(snapshot, vms)]
+
+
+def find_owned(identity: Identity, snapshot: Snapshot) -> OwnedObjects:
+    """The one cluster that the variables name, with all that a run may change."""
+    return (StockObjects if identity.is_stock else OwnedObjects).find(identity, snapshot)

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from ..cloud.snapshot import Snapshot
 from ..findings import Finding, Findings, Fix, Path
-from ..membership.owned import OwnedObjects, OwnershipError
+from ..membership.owned import OwnershipError
+from ..membership.readers import find_owned
 from ..spec.model import Deployment, Group
 from ..spec.parse import Parsed, with_changes
 from .checks.syntax import check_expressions
@@ -30,11 +31,12 @@ def input_findings(parsed: Parsed) -> Findings:
 
 
 def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
+    parsed = parsed.again(snapshot) if parsed.again else parsed
     findings = input_findings(parsed)
     if parsed.deployment is None or not (parsed.is_sound("name") and parsed.is_sound("owner")):
         return Verdict(findings)
     try:
-        owned, kept = OwnedObjects.find(parsed.deployment.identity, snapshot), Findings()
+        owned, kept = find_owned(parsed.deployment.identity, snapshot), Findings()
         deployment = _checkable(parsed, keep_what_exists(parsed.deployment, owned, kept), findings)
         validator = Validator(owned, intent, time.monotonic() + intent.seconds)
         verdict = _verdict(deployment, validator, offers_fixes=not findings.errors)
@@ -53,10 +55,11 @@ def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
 
 def current_context(parsed: Parsed, snapshot: Snapshot, advice: Findings | None = None) -> Context:
     """For work on a deployment that exists, which goes on even where its missing VMs would not fit."""
+    parsed = parsed.again(snapshot) if parsed.again else parsed
     findings = input_findings(parsed)
     if (deployment := parsed.deployment) is None or findings.errors:
         raise Invalid(Verdict(findings))
-    owned = OwnedObjects.find(deployment.identity, snapshot)
+    owned = find_owned(deployment.identity, snapshot)
     deployment = keep_what_exists(deployment, owned, advice or Findings())
     location = chosen_location(deployment, owned) or next(iter(candidate_locations(deployment, snapshot)), None)
     context = location and context_of(deployment, owned, location, findings)

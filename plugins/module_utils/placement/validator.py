@@ -88,7 +88,7 @@ class Validator:
 
     def _outdated(self, context: Context, vms: Sequence[PlannedVm]) -> Iterator[Removal]:
         """VMs still on hold that were made for an earlier plan. They hold no data, so they are made again."""
-        for planned in vms:
+        for planned in () if context.deployment.provisioner.has_server else vms:
             vm, is_built = planned.existing, self.intent.building is None or planned.group.name in self.intent.building
             if is_built and vm and vm.is_waiting and planned.spot:
                 is_elsewhere = vm.marked(Key.CLUSTER_ID) != str(planned.spot.cluster)

@@ -23,6 +23,7 @@ from .model import (
     Scheduling,
 )
 from .schema import SCHEDULING, VARIABLES
+from .spelling import tidied
 from .traits import PROVISIONERS
 
 Input = Mapping[str, Any]
@@ -44,8 +45,19 @@ _ARCHITECTURES = {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
 def build_identity(variables: Input) -> Identity:
     owner = _reference(variables["owner"], ("owner",)) if "owner" in variables else None
     return Identity(
-        _setting(variables, "name"), owner, variables.get("protected"), frozenset(variables.get("forget", ()))
+        name=_setting(variables, "name"),
+        owner=owner,
+        protected=variables.get("protected"),
+        forgotten=frozenset(variables.get("forget", ())),
+        is_stock=is_stock(variables),
+        stock_id=variables.get("stock_id"),
     )
+
+
+def is_stock(options: Input) -> bool:
+    """Also of variables that have not been checked."""
+    traits = PROVISIONERS.get(str(tidied(options.get("provisioner"), VARIABLES["provisioner"])))
+    return bool(traits and traits.has_server)
 
 
 def build_deployment(variables: Input) -> Deployment:
@@ -175,7 +187,9 @@ def _disk(entry: Input, path: Path) -> Disk:
 
 
 def _scheduling(name: str, role: str, count: int, own: Input, variables: Input) -> Scheduling:
-    values = {**_SCHEDULING_DEFAULTS, **variables["deployment"].get("scheduling", {}), **own}
+    # The stock server's code fixes its seed's rule.
+    inherited = {} if role == SEED and is_stock(variables) else variables["deployment"].get("scheduling", {})
+    values = {**_SCHEDULING_DEFAULTS, **inherited, **own}
     policy = values.get("policy", "balance" if role == CONTROL_PLANE else "any")
     spread_by = _domain_kind(values["spread_by"])
     if role == ROUTER and count > 1:

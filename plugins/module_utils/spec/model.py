@@ -144,6 +144,8 @@ class Identity:
     owner: Reference | None
     protected: bool | None
     forgotten: frozenset[int] = frozenset()  # VMs that have left the deployment.
+    is_stock: bool = False  # It is found in the documents of the stock OneKS server,
+    stock_id: int | None = None  # and by this id where two have its name.
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,8 @@ class Parsed:
     findings: Findings
     faulty: frozenset[Path] = frozenset()
     name: str = ""  # As the user gave it, sound or not.
+    # Where the cloud completes the variables, each look at it does so anew. It takes a Snapshot.
+    again: Callable[[Any], Parsed] | None = None
 
     def is_sound(self, *prefix: str | int) -> bool:
         return not any(path[: len(prefix)] == prefix for path in self.faulty)
@@ -55,7 +57,7 @@ def parse_identity(options: Mapping[str, Any]) -> Identity:
     """For work that needs no more than the deployment's name, however wrong the rest may be."""
     variables = tidied({key: options.get(key) for key in _IDENTITY["properties"]}, _IDENTITY)
     refuse(schema_faults(variables, _IDENTITY))
-    return build_identity(variables)
+    return build_identity({**variables, "provisioner": options.get("provisioner")})
 
 
 def with_changes(deployment: Deployment, changes: Mapping[Path, Any]) -> Deployment:

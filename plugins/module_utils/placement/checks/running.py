@@ -85,7 +85,10 @@ def check_counts(context: Context, members: Members, findings: Findings) -> None
             names = [context.deployment.vm_name(group.name, n) for n in range(group.count) if n not in taken]
             which = f": {names[0]} is missing" if missing == len(names) == 1 and None not in taken else ""
             message = f"Group {group.name} has {counted(group.count - missing, 'VM')} of {group.count}{which}."
-            findings.error("hosts", group.path, message, "Run oneks.cluster.site to replace what is missing.")
+            hint = "Run oneks.cluster.site to replace what is missing."
+            if context.deployment.provisioner.has_server:
+                hint = "If you have raised its count, run oneks.cluster.site. Otherwise Cluster API should replace it."
+            findings.error("hosts", group.path, message, hint)
         if extra := sum(item.vm.group == group.name and item.cause.is_a_request for item in members.removals):
             message = f"Group {group.name} has {counted(extra, 'VM')} more than its count."
             findings.advise("hosts", group.path, message, "Run oneks.cluster.site.")

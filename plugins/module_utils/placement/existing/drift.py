@@ -53,7 +53,7 @@ def _digest(settings: dict[str, object]) -> str:
 
 
 def drift(context: Context, group: Group, vm: Vm) -> list[Difference]:
-    if group.role == SEED or vm.tag is None:
+    if group.role == SEED or vm.tag is None or context.deployment.provisioner.has_server:
         return []
     return [
         *_in_size(context, group, vm),

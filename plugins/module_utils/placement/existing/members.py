@@ -62,6 +62,8 @@ def find_members(context: Context, building: Collection[str] | None = None, remo
         *(item for item in requested if building is None or item.vm.group in building),
         *(Removal(vm, Cause.VANISHED) for vm in vanished),
     ]
+    if context.deployment.provisioner.has_server:  # It clears up after itself, and ends other VMs only if asked.
+        members.removals = [item for item in members.removals if item.cause is Cause.LOWER_COUNT]
 
     # Where workers are built now, only what leaves in the same call makes room for them.
     builds_workers = building is not None and any(group.role == WORKER and group.name in building for group in groups)

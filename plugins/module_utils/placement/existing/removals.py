@@ -56,6 +56,8 @@ def find_obstacles(removals: Sequence[Removal], slips: Collection[str]) -> Itera
 def why_not_replace(context: Context, vm: Vm, allow_replace: bool | None, is_presumed_dead: bool = False) -> str:
     """Empty where the operator has agreed to lose this VM's disks."""
     provisioner, recorded = context.deployment.provisioner, context.owned.provisioner
+    if provisioner.has_server:
+        return "A VM of the OneKS server is only ever migrated live, which needs an administrator."
     if recorded not in (None, provisioner):
         return f"Provisioner {recorded} built it. Set oneks_provisioner to that, or run oneks.cluster.site first."
     if vm.is_locked:

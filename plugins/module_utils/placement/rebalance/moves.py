@@ -171,6 +171,8 @@ class _Setting:
     def _can_migrate(self, vm: Vm) -> bool:
         host = self.context.host_of(vm)
         is_free = not (vm.pci_count or vm.is_pinned or vm.is_locked or vm.id in self.request.unmigratable)
+        if self.context.deployment.provisioner.has_server and vm.state != "RUNNING":
+            return False
         is_awake = vm.state in ("RUNNING", "POWEROFF") and bool(host and host.is_reachable)
         return self.context.snapshot.caller.is_admin and is_free and (is_awake or self._can_restart(vm))
 
