@@ -5,7 +5,7 @@ version: 1.0.0
 readme: README.md
 authors:
   - The oneks.cluster contributors
-description: Places Kubernetes clusters on OpenNebula by policy, and keeps them so.
+description: Places Kubernetes clusters on OpenNebula by policy, and keeps that placement as the cloud changes.
 license:
   - GPL-3.0-or-later
 tags:

@@ -149,7 +149,7 @@ def test_a_refusal_sums_up_the_hosts_and_offers_what_would_work(serve):
     result = serve(stretched(hosts=hosts), **group(3, flavour="medium", policy="spread"))[1].validate(explain=True)
     (error,) = result["errors"]
     assert (
-        "2 of 6 hosts can take a worker: 3 lack memory (8 GB needed, at most 5 GB free), 1 is disabled."
+        "2 of 6 hosts can take a worker. Of the others, 3 lack memory (8 GB needed, at most 5 GB free), 1 is disabled."
         in error["message"]
     )
     assert [(fix["path"], fix["value"]) for fix in error["fixes"]] == [

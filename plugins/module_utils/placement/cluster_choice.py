@@ -76,4 +76,8 @@ def _standing(room: int, most: int, is_best: bool) -> str:
     left = "its hosts are hidden" if room < 0 else f"it would have room left for {counted(room, 'more node')}"
     if is_best:
         return f"It passes, and {left}."
-    return f"It passes, but {left}, against {most}." if room < most else "It passes, but an earlier one is as good."
+    return (
+        f"It passes, but {left}. The chosen one has room for {most}."
+        if room < most
+        else "It passes, but one that is listed earlier has as much room."
+    )

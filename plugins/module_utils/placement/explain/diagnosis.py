@@ -74,7 +74,9 @@ class Diagnosis:
             message = f"0 of {counted(hosts, 'host')} in {where} can take a VM of {names}: {why}."
             if not hosts:
                 message = f"There is no host in {where} for {names}."
-            yield _shortfall("hosts", path, message, groups, "Change what rules the hosts out, or add one that suits.")
+            yield _shortfall(
+                "hosts", path, message, groups, "Change the setting that excludes these hosts, or add a suitable host."
+            )
 
     def _too_many(self, bare: Formulation, demand: Demand, room: int, ledger: Ledger) -> Shortfall:
         group = self._group(demand)
@@ -85,7 +87,7 @@ class Diagnosis:
             each = "on a host" if by == "host" else f"for each {by}, and {domains} can take any"
             rule = f"policy spread allows {scheduling.max_per_domain} {each}"
         else:
-            rule = "policy together wants them on one host" if scheduling.policy == "together" else ""
+            rule = "policy together needs them on one host" if scheduling.policy == "together" else ""
         spare = ", one of them the spare that a rolling update needs" if spare_vms(self.context, group) else ""
         message = (
             f"Group {group.name} does not fit in {self._where(group)}: it needs {self._size(demand)}{spare}, "
@@ -106,8 +108,9 @@ class Diagnosis:
         if any(slot.spot.host < 0 for slot in demand.slots):
             return ""
         member = {WORKER: "a worker", CONTROL_PLANE: "a control-plane node"}.get(self._group(demand).role, "its VM")
-        why = f": {summed_up(rejected)}" if rejected else ""
-        return f"{able} of {counted(able + len(rejected), 'host')} can take {member}{why}."
+        if not rejected:
+            return f"All {able} hosts can take {member}." if able > 1 else f"The only host can take {member}."
+        return f"{able} of {able + len(rejected)} hosts can take {member}. Of the others, {summed_up(rejected)}."
 
     def _what_runs_out(self, demand: Demand, ledger: Ledger) -> str:
         """What stops each host once it has taken all that it can."""
@@ -117,7 +120,7 @@ class Diagnosis:
             ledger.take(slot.uses, demand.stages, room)
             reasons[slot.spot.host] = lack(self._group(demand), slot, ledger)
             ledger.take(slot.uses, demand.stages, -room)
-        return f"Once filled, {summed_up(reasons.values())}."
+        return f"After they have taken all the VMs that fit, {summed_up(reasons.values())}."
 
     def _on_one_host(self, bare: Formulation) -> Iterator[Shortfall]:
         for members in bare.problem.together_demands():
@@ -128,13 +131,13 @@ class Diagnosis:
             if pair := next((pair for pair in bare.problem.apart if set(names) >= set(pair)), None):
                 message = f"Groups {listed(pair)} inherit policy together, and must also avoid each other."
             elif not (hosts := common_hosts(members)):
-                message = f"Policy together wants {listed(names)} on one host, and no host suits them all."
+                message = f"Policy together needs {listed(names)} on one host, and no host suits them all."
             else:
                 stage = max(BOTH, key=lambda n: sum(m.count * m.cpu for m in members if n in m.stages))
                 present, free = [m for m in members if stage in m.stages], bare.problem.capacity[stage]
                 best = max(sorted(hosts), key=lambda host: free.get(("cpu", host), 0))
                 message = (
-                    f"Policy together wants {listed(m.group for m in present)} on one host of "
+                    f"Policy together needs {listed(m.group for m in present)} on one host of "
                     f"{self._where(groups[0])}, and none has room: "
                     f"they need {cpus(sum(m.count * m.cpu for m in present))} and "
                     f"{size(sum(m.count * m.memory for m in present))} of memory. The most that a host has free is "
@@ -156,7 +159,7 @@ class Diagnosis:
         )
         rules = [f"{d.group}: {d.policy}" for d in [*others, last] if d.policy in ("together", "spread")]
         rules += [f"{a} avoids {b}" for a, b in problem.apart]
-        tangle = f"no arrangement over the hosts holds them all{f' ({listed(rules)})' if rules else ''}"
+        tangle = f"the VMs cannot be divided over the hosts so that all fit{f' ({listed(rules)})' if rules else ''}"
         if shortage := host_shortage(problem):
             each = listed(f"{count} for {name}" for name, count in shortage.needed.items())
             tangle = (
@@ -201,7 +204,9 @@ class Diagnosis:
                 yield self._limit_shortfall(check, limits, groups)
                 return
         if hosts_suffice:
-            message = "The hosts have room, but not where the datastores, quotas and addresses all allow."
+            message = (
+                "The hosts have room, but no placement also fits the datastores, the quotas and the free addresses."
+            )
             yield _shortfall("hosts", ("deployment",), message, groups)
 
     def _limit_shortfall(self, check: Check, limits: list[SharedLimit], groups: list[Group]) -> Shortfall:
