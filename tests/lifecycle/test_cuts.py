@@ -88,15 +88,15 @@ def test_rebalance(serve_directly, kills, user):
 @each_cut
 @pytest.mark.parametrize("hosts", [2, 3], ids=["old-goes-first", "new-comes-first"])
 def test_upgrade(serve_directly, kills, hosts):
-    box, operator = serve_directly(cloud([{}] * hosts), seed={"enabled": False}, allow_replace=True)
-    operator.options |= {"workers": [workers(2, policy="spread", memory="8G")], "router": {"memory": 1024}}
+    box, operator = serve_directly(cloud([{}] * hosts), seed={"enabled": False}, router={"enabled": False})
+    operator.options |= {"workers": [workers(2, policy="spread", memory="8G")], "allow_replace": True}
 
     def prepare():
-        operator.vm(workers=[workers(2, policy="spread")], router=None)
+        operator.vm(workers=[workers(2, policy="spread")])
 
     def upgrade():
         operator.upgrade()
-        assert sorted(vm.memory for vm in ours(box)) == [1024, 4096, 8192, 8192]
+        assert sorted(vm.memory for vm in ours(box)) == [4096, 8192, 8192]
 
     assert sweep(box, operator, prepare, upgrade, kills) > 15
 

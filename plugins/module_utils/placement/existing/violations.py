@@ -84,7 +84,7 @@ def _parted(context: Context, placed: VmsByGroup) -> Iterator[Violation]:
         vms = [vm for name in names for vm in placed.get(name, ())]
         if len({vm.host_id for vm in vms}) > 1:
             hosts = listed(dict.fromkeys(vm.host_name for vm in vms))
-            message = f"The VMs of {listed(names)} are on hosts {hosts}, and policy together wants one host."
+            message = f"The VMs of {listed(names)} are on hosts {hosts}, and policy together needs one host."
             yield Violation(context.deployment.group(names[0]).origin("policy"), tuple(vms), message)
 
 
