@@ -5,8 +5,12 @@ from __future__ import annotations
 VMS = 50_000
 WORKER_GROUPS = 100
 LIST_ITEMS = 5_000
+INPUT_ITEMS = 100_000
+INPUT_NESTING = 32
 TEXT_CHARACTERS = 65_536
 EXPRESSION_CHARACTERS = 8_192
 EXPRESSION_NESTING = 64
 PCI_KINDS = 10
+RKE2_CONFIG_BYTES = 28_000  # With the tokens and URLs beside it, it must pass through the guest agent.
+SECONDS = 31_536_000  # Of a timeout: a year.
 REPLY_BYTES = 256 * 1024 * 1024

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.clouds import NETWORKS, cloud, deployment, planned_hosts, stretched, workers
 
-SMALL = {"router": {"enabled": False}, "seed": {"enabled": False}, "control_plane": {"cpu": 0.01, "memory": 1}}
+SMALL = {"router": {"enabled": False}, "seed": {"enabled": False}, "control_plane": {"cpu": 0.01, "memory": 128}}
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .fields import Named, ids, named_fields, number
+from .fields import Named, ids, named_fields, number, text
 from .template import vector
 
+ALL_GROUPS = -1
 _USE_DEFAULT = -1
 _ADMINISTRATORS = 0
 
@@ -28,23 +29,42 @@ class Quota:
 
 @dataclass(frozen=True, eq=False)
 class User(Named):
-    gid: int
-    is_admin: bool
+    """As the login makes them. A token for one group takes the place of all the user's groups."""
+
+    gid: int  # The group that is given, and charged for, what they create.
+    group_ids: frozenset[int]
+    token_gid: int  # The one group of the login's token, or ALL_GROUPS.
     quotas: tuple[Quota, ...]
     login_tokens: tuple[str, ...] = field(repr=False)
     ssh_keys: tuple[str, ...] = ()
+    persistent_by_default: str = ""  # Their own DEFAULT_IMAGE_PERSISTENT_NEW.
 
     @classmethod
-    def read(cls, element: ET.Element) -> User:
+    def read(cls, element: ET.Element, password: str | None = None) -> User:
+        """`password` is that of the login, where this user is the caller."""
         user = named_fields(element)
+        tokens = {text(item, "TOKEN"): number(item, "EGID", ALL_GROUPS) for item in element.iterfind("LOGIN_TOKEN")}
+        token_gid = tokens.get(password, ALL_GROUPS) if password else ALL_GROUPS
+        is_scoped = token_gid != ALL_GROUPS
         return cls(
             **user,
-            gid=number(element, "GID"),
-            is_admin=_ADMINISTRATORS in ids(element, "GROUPS") or user["id"] == _ADMINISTRATORS,
+            gid=token_gid if is_scoped else number(element, "GID"),
+            group_ids=frozenset([token_gid]) if is_scoped else ids(element, "GROUPS"),
+            token_gid=token_gid,
             quotas=() if user["id"] == _ADMINISTRATORS else tuple(read_quotas(element)),
-            login_tokens=tuple(token.text or "" for token in element.iterfind("LOGIN_TOKEN/TOKEN")),
-            ssh_keys=tuple((element.findtext("TEMPLATE/SSH_PUBLIC_KEY") or "").splitlines()),
+            login_tokens=tuple(tokens),
+            ssh_keys=tuple(text(element, "TEMPLATE/SSH_PUBLIC_KEY").splitlines()),
+            persistent_by_default=text(element, "TEMPLATE/OPENNEBULA/DEFAULT_IMAGE_PERSISTENT_NEW"),
         )
+
+    @property
+    def is_admin(self) -> bool:
+        return self.id == _ADMINISTRATORS or _ADMINISTRATORS in self.group_ids
+
+    @property
+    def is_held_to_a_vdc(self) -> bool:
+        """The scheduler goes by a VM's own user and group, even where another group makes them an administrator."""
+        return _ADMINISTRATORS not in (self.id, self.gid)
 
 
 def read_quotas(account: ET.Element) -> Iterator[Quota]:

@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ..characters import NOT_XML
 from ..errors import AccessError, MissingLibrary, NoSuchObject, NotAuthorized, Refused, UncertainWrite, WrongState
 from .connection import Connection
-from .template import NOT_XML, render
+from .template import render
 from .transport import HAS_REQUESTS, Body, Interrupted, NotDelivered, Transport, Unreached
 
 try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from .. import limits
 from ..errors import AccessError
 
 
@@ -37,8 +38,7 @@ class Connection:
         if ca_path and not os.path.exists(ca_path):
             raise AccessError(f"The certificate authority's file {ca_path} does not exist.")
         timeout = options.get("api_timeout", cls.timeout)
-        if timeout <= 0:
-            raise AccessError(f"api_timeout must be more than 0 seconds, not {timeout:g}.")
+        check_timeout("api_timeout", timeout)
         return cls(_endpoint(url), username, password, options.get("validate_certs", True), ca_path, timeout)
 
     @property
@@ -46,6 +46,11 @@ class Connection:
         """The URL without the parts that may hold a secret."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def check_timeout(name: str, seconds: float) -> None:
+    if not 0 < seconds <= limits.SECONDS:
+        raise AccessError(f"{name} must be more than 0 seconds and at most {limits.SECONDS:,}, not {seconds:g}.")
 
 
 def _endpoint(url: str) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import xml.etree.ElementTree as ET
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
 from .tags import Key, Tag
@@ -24,6 +26,22 @@ def ids(element: ET.Element, path: str) -> frozenset[int]:
     return frozenset(int(child.text or 0) for child in element.iterfind(f"{path}/ID"))
 
 
+def listed_ids(value: str) -> frozenset[int]:
+    return frozenset(map(int, re.findall(r"[0-9]+", value)))
+
+
+def is_yes(value: str) -> bool:
+    return value.strip().upper() == "YES"
+
+
+class Lock(IntEnum):
+    """A lock stops what needs its own right, or a later one."""
+
+    USE = 1
+    MANAGE = 2
+    ADMIN = 3
+
+
 @dataclass(frozen=True, eq=False)
 class Named:
     id: int
@@ -38,6 +56,13 @@ class Owned(Named):
     uid: int
     owner_name: str
     tag: Tag | None
+    gid: int = field(default=-1, kw_only=True)
+    lock: int = field(default=0, kw_only=True)  # A `Lock`, or 0.
+
+    @property
+    def is_an_administrators(self) -> bool:
+        """Only an administrator can give an object to the user or the group oneadmin."""
+        return 0 in (self.uid, self.gid)
 
     def marked(self, key: Key) -> str:
         """A detail of its tag, or the empty text."""
@@ -52,6 +77,8 @@ def owned_fields(element: ET.Element, template: str = "TEMPLATE") -> dict[str, A
     return {
         **named_fields(element),
         "uid": number(element, "UID"),
+        "gid": number(element, "GID", -1),
         "owner_name": text(element, "UNAME"),
+        "lock": number(element, "LOCK/LOCKED"),
         "tag": Tag.read(element.find(template)),
     }

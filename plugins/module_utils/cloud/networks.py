@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator
 from dataclasses import dataclass
+from ipaddress import summarize_address_range
 
-from .fields import Owned, ids, number, owned_fields, text
+from .address_ranges import AddressRange
+from .fields import Owned, ids, listed_ids, number, owned_fields, text
 
 _READY = 1
 
@@ -19,42 +19,45 @@ class Network(Owned):
     cluster_ids: frozenset[int]
     is_reservation: bool
     dns_servers: tuple[str, ...]
-    free_leases: int
-    ranges: tuple[tuple[str, int], ...]  # The first IPv4 address of each, and its size.
+    ranges: tuple[AddressRange, ...]  # In the order in which OpenNebula leases from them.
+    security_group_ids: frozenset[int]  # A NIC's user needs them all, those of every range too.
     leased: frozenset[str]  # Listed only where the network was read by itself.
-    ether_range_ids: frozenset[int]  # The address ranges that hold MAC addresses alone.
 
     @classmethod
     def read(cls, element: ET.Element) -> Network:
-        ranges = [(text(item, "IP"), number(item, "SIZE")) for item in element.iterfind("AR_POOL/AR")]
+        ranges = [AddressRange.read(item, element) for item in element.iterfind("AR_POOL/AR")]
+        own_groups = listed_ids(text(element, "TEMPLATE/SECURITY_GROUPS"))
         return cls(
             **owned_fields(element),
             is_ready=number(element, "STATE", _READY) == _READY,
             cluster_ids=ids(element, "CLUSTERS"),
             is_reservation=bool(text(element, "PARENT_NETWORK_ID")),
             dns_servers=tuple(re.findall(r"[0-9A-Fa-f.:]{3,}", text(element, "TEMPLATE/DNS"))),
-            free_leases=sum(size for _first, size in ranges) - number(element, "USED_LEASES"),
-            ranges=tuple((first, size) for first, size in ranges if first),
+            ranges=tuple(sorted((item for item in ranges if item.size), key=lambda item: item.id)),
+            security_group_ids=own_groups.union(*(item.security_group_ids for item in ranges)),
             leased=frozenset(text(lease, "IP") for lease in element.iter("LEASE")),
-            ether_range_ids=frozenset(
-                number(item, "AR_ID") for item in element.iterfind("AR_POOL/AR") if text(item, "TYPE") == "ETHER"
-            ),
         )
 
     @property
-    def blocks(self) -> list[str]:
-        """Its addresses, in CIDR notation."""
-        firsts = ((ipaddress.IPv4Address(first), size) for first, size in self.ranges if size)
-        return [
-            str(block) for first, size in firsts for block in ipaddress.summarize_address_range(first, first + size - 1)
-        ]
+    def free_leases(self) -> int:
+        return sum(item.free for item in self.ranges)
 
-    def addresses(self) -> Iterator[str]:
-        return (str(ipaddress.IPv4Address(first) + offset) for first, size in self.ranges for offset in range(size))
+    @property
+    def ether_range_ids(self) -> frozenset[int]:
+        """The address ranges that hold MAC addresses alone."""
+        return frozenset(item.id for item in self.ranges if item.kind == "ETHER")
+
+    @property
+    def blocks(self) -> list[str]:
+        """Its IPv4 addresses, in CIDR notation."""
+        ends = ((item.first, item.first + item.size - 1) for item in self.ranges if item.first)
+        return [str(block) for first, last in ends for block in summarize_address_range(first, last)]
+
+    def range_of(self, address: str) -> AddressRange | None:
+        return next((item for item in self.ranges if item.offset_of(address) is not None), None)
 
     def holds(self, address: str) -> bool:
-        wanted = int(ipaddress.IPv4Address(address))
-        return any(0 <= wanted - int(ipaddress.IPv4Address(first)) < size for first, size in self.ranges)
+        return self.range_of(address) is not None
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,17 +6,17 @@ import re
 import time
 import xml.etree.ElementTree as ET
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 from ..errors import AccessError, NoSuchObject, NotAuthorized
 from .accounts import Quota, User, read_quotas
 from .client import Client
-from .fields import Named, Owned, named_fields, number, owned_fields, text
+from .fields import Named, Owned, named_fields, number, owned_fields
 from .hosts import Cluster, Host
 from .lookups import read_vm, read_vms
 from .networks import Network, Router
+from .settings import Settings
 from .stock.documents import CLUSTER_TYPE, GROUP_TYPE, StockCluster, read_clusters
 from .storage import Datastore, Image, MarketApp, Template
 from .tags import DOCUMENT_TYPE
@@ -30,15 +30,6 @@ _CALLER = -1
 _STEADY = ("version", "settings", "zone", "images", "templates", "market_apps")
 _STEADY_SECONDS = 10
 _HARMLESS = ("vm.", "vmgroup.", "vrouter.", "document.", "template.instantiate")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What matters here of the front end's configuration."""
-
-    zone_id: int
-    onegate_endpoint: str
-    restricted: frozenset[str]
 
 
 class Snapshot:
@@ -77,9 +68,7 @@ class Snapshot:
 
     @cached_property
     def settings(self) -> Settings:
-        root = self._client.read("system.config")
-        restricted = frozenset(item.text or "" for item in root.iterfind("VM_RESTRICTED_ATTR"))
-        return Settings(number(root, "FEDERATION/ZONE_ID"), text(root, "ONEGATE_ENDPOINT"), restricted)
+        return Settings.read(self._client.read("system.config"))
 
     @cached_property
     def zone(self) -> Named:
@@ -88,7 +77,7 @@ class Snapshot:
 
     @cached_property
     def caller(self) -> User:
-        return User.read(self._client.read("user.info", _CALLER))
+        return User.read(self._client.read("user.info", _CALLER), self._client.connection.password)
 
     @cached_property
     def users(self) -> dict[int, Named]:
@@ -169,7 +158,9 @@ class Snapshot:
     @cached_property
     def stock_clusters(self) -> dict[int, StockCluster]:
         clusters = self._client.read("documentpool.info", *EVERYTHING, CLUSTER_TYPE)
-        groups = self._client.read("documentpool.info", *EVERYTHING, GROUP_TYPE) if len(clusters) else []
+        groups: Iterable[ET.Element] = (
+            self._client.read("documentpool.info", *EVERYTHING, GROUP_TYPE) if len(clusters) else []
+        )
         return read_clusters(clusters, groups)
 
     @cached_property

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import base64
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from .fields import Named, Owned, ids, named_fields, number, owned_fields, text
-from .template import vector
+from .fields import Named, Owned, ids, is_yes, listed_ids, named_fields, number, owned_fields, text
+from .template import Attributes, attributes_of, parsed, vector
 
 _DATASTORE_KINDS = ("image", "system", "file", "backup")
 _IMAGE_STATES = (
     "INIT", "READY", "USED", "DISABLED", "LOCKED", "ERROR", "CLONE", "DELETE", "USED_PERS", "LOCKED_USED",
     "LOCKED_USED_PERS",
 )  # fmt: skip
+_CDROM = 1
 _DISK_IMAGE_TYPES = (0, 1, 2)  # OS, CDROM and DATABLOCK, as against files and backups.
 
 
@@ -22,10 +25,12 @@ class Datastore(Named):
     kind: str
     is_enabled: bool
     cluster_ids: frozenset[int]
-    driver: str
+    driver: str  # TM_MAD, which copies a disk to a host.
+    import_driver: str  # DS_MAD.
     is_shared: bool
     is_monitored: bool
-    free: int
+    free: int  # As OpenNebula counts it. LIMIT_MB can make it more than there is.
+    reported_free: int
     attributes: Mapping[str, str] = field(repr=False)
 
     @classmethod
@@ -42,21 +47,33 @@ class Datastore(Named):
             is_enabled=number(element, "STATE") == 0,
             cluster_ids=ids(element, "CLUSTERS"),
             driver=text(element, "TM_MAD"),
+            import_driver=text(element, "DS_MAD"),
             is_shared=attributes.get("SHARED", "YES").upper() == "YES",
             is_monitored=bool(free or used or number(element, "TOTAL_MB")),
-            free=free if limit < 0 else max(0, min(free, limit - used)),
+            free=free if limit < 0 else max(0, limit - used),
+            reported_free=free,
             attributes=attributes,
         )
 
-    def copy_target(self, system: Datastore, is_persistent: bool) -> str | None:
-        """Where a VM's copy of an image from here goes: SYSTEM, SELF or NONE. None if it cannot run from `system`."""
-        compatible = self.attributes.get("COMPATIBLE_SYS_DS", "").replace(",", " ").split()
-        if compatible and str(system.id) not in compatible:
+    def own_target(self, is_linked: bool) -> str:
+        """Where its own driver puts a VM's disk: SYSTEM, SELF or NONE. Quotas and the scheduler go by this alone."""
+        return self.attributes.get("LN_TARGET" if is_linked else "CLONE_TARGET", "SYSTEM").upper()
+
+    def copy_target(self, system: Datastore, is_linked: bool) -> str | None:
+        """Where the disk really goes when its VM runs from `system`. None if it cannot."""
+        compatible = listed_ids(self.attributes.get("COMPATIBLE_SYS_DS", ""))
+        if compatible and system.id not in compatible:
             return None
-        key = "LN_TARGET" if is_persistent else "CLONE_TARGET"
         if system.driver.lower() == self.driver.lower():
-            return self.attributes.get(key, "SYSTEM").upper()
-        return self.attributes.get(f"{key}_{system.driver.upper()}", "").upper() or None
+            return self.own_target(is_linked)
+        keys = ("LN_TARGET", "CLONE_TARGET", "DISK_TYPE")
+        link, clone, disk_type = (self.attributes.get(f"{key}_{system.driver.upper()}", "").upper() for key in keys)
+        return (link if is_linked else clone) if link and clone and disk_type else None
+
+    def checks_imports(self, by_default: bool) -> bool:
+        """Whether an import needs room. The scheduler does not heed this switch."""
+        switch = self.attributes.get("DATASTORE_CAPACITY_CHECK")
+        return is_yes(switch) if switch else by_default
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +84,25 @@ class Image(Owned):
     size: int
     is_disk: bool
     is_persistent: bool
+    is_read_only: bool
+    is_linked: bool  # A VM uses the image itself, and no clone of it.
+    is_shareable: bool  # Persistent, and yet open to many VMs.
+    is_cdrom: bool
     vm_ids: frozenset[int]
     error: str
+    arch: str  # Only what its owner has noted.
+    app_name: str
+    appliance_id: str  # Marks a OneKS appliance that was imported by hand.
+    device: str  # The one that it insists on in a guest, such as vda.
     source: str = field(repr=False)
 
     @classmethod
     def read(cls, element: ET.Element) -> Image:
         state = number(element, "STATE")
         is_persistent = number(element, "PERSISTENT") == 1
+        persistence = text(element, "TEMPLATE/PERSISTENT_TYPE").upper()
+        is_cdrom = number(element, "TYPE") == _CDROM
+        is_immutable = is_cdrom or persistence == "IMMUTABLE"
         return cls(
             **owned_fields(element),
             state=_IMAGE_STATES[state] if state < len(_IMAGE_STATES) else str(state),
@@ -83,6 +111,14 @@ class Image(Owned):
             size=number(element, "SIZE"),
             is_disk=number(element, "TYPE") in _DISK_IMAGE_TYPES,
             is_persistent=is_persistent,
+            is_read_only=is_immutable or is_yes(text(element, "TEMPLATE/READONLY")),
+            is_linked=is_immutable or is_persistent,
+            is_shareable=is_persistent and persistence == "SHAREABLE" and text(element, "FORMAT").lower() == "raw",
+            is_cdrom=is_cdrom,
+            arch=text(element, "TEMPLATE/ARCH") or text(element, "TEMPLATE/ARCHITECTURE"),
+            app_name=text(element, "TEMPLATE/FROM_APP_NAME"),
+            appliance_id=text(element, "TEMPLATE/ONEKS_APPLIANCE_ID").strip(),
+            device=text(element, "TEMPLATE/TARGET"),
             vm_ids=ids(element, "VMS") if is_persistent else frozenset(),
             error=text(element, "TEMPLATE/ERROR") if state == _IMAGE_STATES.index("ERROR") else "",
             source=text(element, "PATH"),
@@ -104,6 +140,14 @@ class Template(Owned):
     @classmethod
     def read(cls, element: ET.Element) -> Template:
         return cls(**owned_fields(element), element=element)
+
+    @cached_property
+    def attributes(self) -> Attributes:
+        return attributes_of(self.element.find("TEMPLATE"))
+
+    @property
+    def is_for_routers(self) -> bool:
+        return is_yes(text(self.element, "TEMPLATE/VROUTER"))
 
     @property
     def context(self) -> dict[str, str]:
@@ -134,7 +178,11 @@ class MarketApp(Named):
             **named_fields(element),
             is_usable=number(element, "STATE") == 1 and number(element, "TYPE") == 1,
             size=number(element, "SIZE"),
-            arch=text(element, "TEMPLATE/ARCH"),
+            arch=text(element, "TEMPLATE/ARCHITECTURE") or text(element, "TEMPLATE/ARCH"),
             market=text(element, "MARKETPLACE"),
             image_template=text(element, "APPTEMPLATE64"),
         )
+
+    @property
+    def image_attributes(self) -> Attributes:
+        return parsed(base64.b64decode(self.image_template).decode(errors="replace"))

@@ -8,13 +8,15 @@ import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from typing import Any
 
+from ..characters import NOT_XML
 from ..errors import OneksError
 
 Attributes = dict[str, Any]
+TO_COME = -1  # In a description, for a value that an earlier step will give.
 
-# XML cannot carry these at all, and turns a carriage return into a line feed.
-NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_QUOTED = r'"(?:\\"|[^"])*"'
+_ASSIGNMENT = re.compile(rf'({_KEY.pattern})\s*=\s*({_QUOTED}|\[(?:{_QUOTED}|[^\]"])*\]|[^\s,\]"]*)')
 
 
 def render(attributes: Mapping[str, Any]) -> str:
@@ -39,6 +41,38 @@ def vector(element: ET.Element | None) -> dict[str, str]:
     return {} if element is None else {child.tag: child.text or "" for child in element if not len(child)}
 
 
+def attributes_of(element: ET.Element | None) -> Attributes:
+    """A whole template, in the form that `render` takes."""
+    found: dict[str, list[Any]] = {}
+    for child in () if element is None else element:
+        found.setdefault(child.tag, []).append(vector(child) if len(child) else child.text or "")
+    return {key: values[0] if len(values) == 1 else values for key, values in found.items()}
+
+
+def parsed(text: str) -> Attributes:
+    """From KEY="value" syntax. Of a repeated key, the last counts."""
+    pairs = _ASSIGNMENT.findall(text)
+    return {key.upper(): parsed(value[1:-1]) if value[:1] == "[" else _unquoted(value) for key, value in pairs}
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1].replace('\\"', '"') if value[:1] == '"' else value
+
+
+def values_of(attributes: Mapping[str, Any], key: str) -> list[Any]:
+    """The values and vectors that `render` would write for a key."""
+    values = attributes[key] if isinstance(attributes.get(key), list) else [attributes.get(key)]
+    return [
+        value
+        for value in values
+        if (any(item is not None for item in value.values()) if isinstance(value, Mapping) else value is not None)
+    ]
+
+
+def as_text(value: object) -> str:
+    return ("YES" if value else "NO") if isinstance(value, bool) else str(value)
+
+
 def _key(key: str) -> str:
     if not _KEY.fullmatch(key):
         raise OneksError(f"OpenNebula cannot store an attribute called {key!r}.")
@@ -46,7 +80,7 @@ def _key(key: str) -> str:
 
 
 def _pair(key: str, value: object) -> str:
-    text = ("YES" if value else "NO") if isinstance(value, bool) else str(value)
+    text = as_text(value)
     if text.endswith("\\") or "]]>" in text or NOT_XML.search(text):
         raise OneksError(
             f"OpenNebula cannot store the value of {key}: it ends in a backslash, or holds ]]> or a control character."

@@ -51,12 +51,16 @@ class VmDisk:
     image_id: int | None
     size: int
     is_on_system_datastore: bool
+    beside_image_in: int | None = None  # The image's datastore, where the disk is kept there.
 
     @classmethod
     def read(cls, element: ET.Element) -> VmDisk:
         image_id = number(element, "IMAGE_ID", -1)
         target = text(element, "CLONE_TARGET" if text(element, "CLONE") == "YES" else "LN_TARGET")
-        return cls(None if image_id < 0 else image_id, number(element, "SIZE"), image_id < 0 or target == "SYSTEM")
+        if image_id < 0:
+            return cls(None, number(element, "SIZE"), is_on_system_datastore=True)
+        origin = number(element, "DATASTORE_ID") if target == "SELF" else None
+        return cls(image_id, number(element, "SIZE"), target == "SYSTEM", origin)
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,8 @@ def create_document(client: Client, attributes: Attributes) -> int:
     return int(client.write("document.allocate", attributes, DOCUMENT_TYPE))
 
 
-def create_image(client: Client, text: str, datastore_id: int) -> int:
-    return int(client.write("image.allocate", text, datastore_id, False))
+def create_image(client: Client, attributes: Attributes, datastore_id: int) -> int:
+    return int(client.write("image.allocate", attributes, datastore_id, False))
 
 
 def create_vm(client: Client, name: str, attributes: Attributes) -> int:
@@ -107,8 +107,9 @@ def release_address(client: Client, network_id: int, address: str) -> None:
     client.write("vn.release", network_id, {"LEASES": {"IP": address}})
 
 
-def add_login_token(client: Client, user: str, token: str) -> None:
-    client.assign("user.login", user, token, _NEVER_EXPIRES, _ANY_GROUP)
+def add_login_token(client: Client, user: str, token: str, gid: int) -> None:
+    """A login for one group can give out a token for that group only. Otherwise `gid` is -1."""
+    client.assign("user.login", user, token, _NEVER_EXPIRES, gid)
 
 
 def revoke_login_token(client: Client, user: str, token: str) -> None:

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from ..cloud import kinds, writes
 from ..cloud.tags import Key
-from ..cloud.template import Attributes
+from ..placement.model.vm_description import describe_vm
 from ..placement.resolve.context import Context
 from ..placement.verdict import PlannedVm
 from ..spec.model import ROUTER, SEED
-from .blueprint import blueprint, target_at
 from .changes import Change
 from .dispatch import Batch, await_running, dispatch
 from .ownership import hand_over
@@ -22,8 +21,10 @@ from .run import Run
 
 def build(provisioner: Provisioner, context: Context, vms: Sequence[PlannedVm]) -> None:
     """`vms` may include VMs that an earlier run left on hold, or on their way up."""
+    taken: set[str] = set()
     batch = {
-        planned.existing.id if planned.existing else create(provisioner, context, planned): planned for planned in vms
+        planned.existing.id if planned.existing else create(provisioner, context, planned, taken=taken): planned
+        for planned in vms
     }
     run = provisioner.run
     enrol(run, context, batch)
@@ -38,33 +39,27 @@ def enrol(run: Run, context: Context, batch: Batch) -> None:
 
 
 def create(
-    provisioner: Provisioner, context: Context, planned: PlannedVm, replaces: int | None = None, is_grouped: bool = True
+    provisioner: Provisioner,
+    context: Context,
+    planned: PlannedVm,
+    replaces: int | None = None,
+    is_grouped: bool = True,
+    taken: set[str] | None = None,
 ) -> int:
-    attributes = blueprint(context, planned.group, planned.spot, {Key.INDEX: planned.index, Key.REPLACES: replaces})
-    if not is_grouped:
-        del attributes["VMGROUP"]
-    if planned.group.role == ROUTER:
+    """`taken` gathers the addresses that the VMs of one batch ask for."""
+    client, group = provisioner.run.client, planned.group
+    inputs = provisioner.seed_inputs(context) if group.role == SEED else None
+    details = {Key.INDEX: planned.index, Key.REPLACES: replaces}
+    description = describe_vm(context, group, planned.spot, details, taken=taken or (), inputs=inputs)
+    attributes = description.attributes if is_grouped else {**description.attributes, "VMGROUP": None}
+    if group.role == ROUTER:
         vm_id = create_router_vm(provisioner.run, context, planned.name, attributes)
-    elif planned.group.role == SEED:
-        vm_id = _create_seed(provisioner, context, planned, attributes)
+    elif description.template:
+        vm_id = writes.create_vm_from(client, description.template.id, planned.name, attributes)
     else:
-        vm_id = writes.create_vm(provisioner.run.client, planned.name, attributes)
+        vm_id = writes.create_vm(client, planned.name, attributes)
+    if taken is not None:
+        taken.update(description.addresses)
     provisioner.run.note_part(Change("create", kinds.VM, planned.name))
-    hand_over(provisioner.run.client, context.owned, kinds.VM, vm_id)
+    hand_over(client, context.owned, kinds.VM, vm_id)
     return vm_id
-
-
-def _create_seed(provisioner: Provisioner, context: Context, planned: PlannedVm, attributes: Attributes) -> int:
-    client, boot = provisioner.run.client, target_at(context, planned.group, planned.spot).boot
-    template = boot.template if boot else None
-    # The appliance's template copies its inputs into the context, and a bare image has no template to do that.
-    inputs = provisioner.seed_inputs(context)
-    guest_context = {key: value for key, value in attributes["CONTEXT"].items() if value is not None}
-    attributes = {
-        **attributes,
-        **inputs,
-        "CONTEXT": {**(template.context if template else {}), **guest_context, **inputs},
-    }
-    if template is None:
-        return writes.create_vm(client, planned.name, attributes)
-    return writes.create_vm_from(client, template.id, planned.name, attributes)

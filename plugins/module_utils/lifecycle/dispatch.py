@@ -17,7 +17,7 @@ from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
 from ..placement.verdict import PlannedVm
 from .gate import end_vms
-from .messages import failure_of, no_place_for, remark_on, stranded
+from .messages import failure_of, finds_no_host, no_place_for, remark_on, stranded
 from .run import Run
 
 Batch = Mapping[int, PlannedVm]  # By the VM's id.
@@ -51,7 +51,7 @@ def await_running(run: Run, context: Context, batch: Batch) -> None:
         if gone := next((vm for vm in vms if vm.is_ending), None):
             raise Retry(f"{gone} was terminated while it started.")
         if unplaced := list(stranded(context.deployment, vms)):
-            _refuse(unplaced, batch)
+            _refuse(context, unplaced, batch)
         return [_doing(vm) for vm in vms if not vm.is_running]
 
     try:
@@ -87,8 +87,10 @@ def _doing(vm: Vm) -> str:
     return f"{vm} is in state {vm.state}{said and f' ({said})'}"
 
 
-def _refuse(unplaced: Sequence[Vm], batch: Batch) -> NoReturn:
-    message = no_place_for(unplaced[0])
+def _refuse(context: Context, unplaced: Sequence[Vm], batch: Batch) -> NoReturn:
+    message, owner = no_place_for(unplaced[0]), context.owned.owner
+    if owner.is_held_to_a_vdc and finds_no_host(unplaced[0]):
+        message += f" The VDC of user {owner.name} may lack the hosts that would do: ask an administrator."
     pinned = [spot.host for vm in unplaced if (spot := planned_spot(batch[vm.id]))]
     raise Retry(message, pinned) if pinned else OneksError(message)
 
@@ -121,7 +123,7 @@ def _pin(run: Run, context: Context, vm_id: int, planned: PlannedVm, spot: Spot 
     terms = [f"ID = {spot.host}"] if spot else [f"ID != {host_id}" for host_id in sorted(run.excluded)]
     if terms or planned.existing:
         rules["SCHED_REQUIREMENTS"] = " & ".join([rules["SCHED_REQUIREMENTS"], *terms])
-        if spot and spot.datastore is not None:
+        if spot and spot.datastore is not None and "SCHED_DS_REQUIREMENTS" in rules:
             rules["SCHED_DS_REQUIREMENTS"] = f"ID = {spot.datastore}"
         has_spoken = planned.existing and "SCHED_MESSAGE" in planned.existing.attributes
         run.client.merge(kinds.VM, vm_id, {**rules, "SCHED_MESSAGE": "" if has_spoken else None})

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..cloud import kinds, writes
 from ..cloud.lookups import read_image
-from ..cloud.tags import Key, Tag
-from ..cloud.template import render
+from ..cloud.snapshot import Snapshot
 from ..errors import OneksError
 from ..placement.model.budget import imports_of
-from ..placement.resolve.images import Import
+from ..placement.model.image_description import describe_image
+from ..placement.resolve.image_imports import Import
 from ..placement.resolve.targets import Target
 from .changes import Change, Step
 from .run import Run
@@ -28,7 +27,8 @@ def import_steps(run: Run, targets: list[Target]) -> Iterator[Step]:
 
 
 def _bring_in(run: Run, imports: Sequence[Import], arriving: Sequence[int]) -> None:
-    image_ids = {*arriving, *(_start(run, item) for item in imports)}
+    snapshot = run.look()
+    image_ids = {*arriving, *(_start(run, snapshot, item) for item in imports)}
 
     def outstanding() -> list[str]:
         images = [read_image(run.client, image_id) for image_id in sorted(image_ids)]
@@ -39,12 +39,7 @@ def _bring_in(run: Run, imports: Sequence[Import], arriving: Sequence[int]) -> N
     run.waiter.until(outstanding)
 
 
-def _start(run: Run, item: Import) -> int:
+def _start(run: Run, snapshot: Snapshot, item: Import) -> int:
     if item.failed:
         run.client.delete(kinds.IMAGE, item.failed.id)
-    source = {"FROM_APP": item.app.id} if item.app else {"PATH": item.url, "TYPE": "OS", "DEV_PREFIX": "vd"}
-    text = render({"NAME": item.name, **source, **Tag("", "", None).changed({Key.SOURCE: item.source}).attributes()})
-    if item.app:
-        # An app brings its image's attributes, already in template syntax.
-        text += "\n" + base64.b64decode(item.app.image_template).decode(errors="replace")
-    return writes.create_image(run.client, text, item.datastore.id)
+    return writes.create_image(run.client, describe_image(snapshot, item).attributes, item.datastore.id)

@@ -10,6 +10,7 @@ from ..spec.model import Deployment
 
 # The scheduler says these of a VM that it will place in a later round.
 _PASSING = re.compile(r"Dispatch limit reached|Cannot dispatch VM to any Host")
+_NO_HOST = re.compile(r"No host meets|not authorized to use any host")
 _AGAINST_AFFINITY = re.compile(r"affinity constraints on hosts: (\d+(?:,\d+)*)")
 _TIME_STAMP = re.compile(r"^\w{3} \w{3} +\d+ [\d:]+ \d{4} ?: ?")
 
@@ -29,6 +30,11 @@ def remark_on(vm: Vm) -> str:
 
 def no_place_for(vm: Vm) -> str:
     return f"OpenNebula's scheduler finds no place for {vm}: {remark_on(vm)}."
+
+
+def finds_no_host(vm: Vm) -> bool:
+    """The scheduler says the same of a host that the VM's owner has no right to as of one that its rules leave out."""
+    return bool(_NO_HOST.search(remark_on(vm)))
 
 
 def stranded(deployment: Deployment, vms: Collection[Vm]) -> Iterator[Vm]:

@@ -28,7 +28,7 @@ def issue_token(client: Client, owned: OwnedObjects) -> str:
         step.apply()
     token = secrets.token_hex(32)
     remember(client, owned, {Key.TOKEN: _digest(token)})
-    writes.add_login_token(client, owned.owner.name, token)
+    writes.add_login_token(client, owned.owner.name, token, owned.owner.token_gid)
     return token
 
 

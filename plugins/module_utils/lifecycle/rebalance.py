@@ -18,7 +18,6 @@ from ..placement.rebalance.moves import Move, MovePlan, Request, plan_moves
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER
 from ..wording import did_you_mean
-from .blueprint import target_at
 from .changes import Change, Step
 from .gate import check
 from .imports import import_steps
@@ -71,7 +70,7 @@ class Rebalance:
     def _steps(self, context: Context, members: Members, moves: list[Move]) -> Iterator[Step]:
         run, replacing = self.replacer.provisioner.run, [move for move in moves if move.replaces]
         yield from policy_steps(run.client, context, members)
-        yield from import_steps(run, [target_at(context, move.group, move.spot) for move in replacing])
+        yield from import_steps(run, [context.target_at(move.group, move.spot) for move in replacing])
         if any(move.group.role == ROUTER for move in replacing):
             yield from router_steps(run, context)
         for move, following in zip(moves, [*moves[1:], None], strict=False):

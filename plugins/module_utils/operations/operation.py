@@ -12,6 +12,7 @@ from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
 
+from ..cloud.connection import check_timeout
 from ..errors import MissingLibrary, OneksError
 from ..lifecycle.run import Run
 from ..membership.owned import OwnedObjects
@@ -111,8 +112,7 @@ def _rare_collections() -> Iterator[None]:
 
 def _check_timeouts(options: Mapping[str, Any]) -> None:
     for name in ("wait_timeout", "lock_timeout", "solver_timeout"):
-        if not options.get(name, 1) > 0:
-            raise OneksError(f"{name} must be more than 0 seconds, not {options[name]:g}.")
+        check_timeout(name, options.get(name, 1))
 
 
 def _failure(run: Run, error: OneksError) -> Result:

@@ -22,6 +22,7 @@ from ..lifecycle.record import remember
 from ..membership.owned import OwnedObjects
 from ..placement.existing.members import find_members
 from ..placement.existing.removals import Cause, Removal
+from ..placement.model.vm_description import SEED_NAME, SEED_SPEC
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, SEED, WORKER, Group
 from ..wording import counted
@@ -45,7 +46,7 @@ class ClusterApi(WithKubernetes):
             self.run.client, owned, {Key.KUBERNETES: deployment.kubernetes_version, Key.CNI: deployment.kubernetes.cni}
         )
         objects = manifests_of(context).for_the_seed(url, auth, deployment.public_address)
-        return {"ONEAPP_ONEKS_CLUSTER_NAME": deployment.name, "ONEAPP_ONEKS_CLUSTER_SPEC": encoded(as_yaml(objects))}
+        return {SEED_NAME: deployment.name, SEED_SPEC: encoded(as_yaml(objects))}
 
     def steps(self, context: Context, groups: Collection[str] | None) -> Iterator[Step]:
         asked = [group for group in context.deployment.groups if group.name in (groups or ()) and group.is_node]

@@ -11,9 +11,8 @@ from ..cloud.client import Client
 from ..cloud.tags import ATTRIBUTE, Key
 from ..cloud.template import Attributes, render
 from ..kubernetes.manifests import Manifests, VmTemplate
-from ..lifecycle.blueprint import blueprint, target_at
 from ..lifecycle.changes import Change, Step
-from ..lifecycle.router import gateway_context
+from ..placement.model.vm_description import describe_vm
 from ..placement.resolve.context import Context
 from ..spec.model import LOAD_BALANCER, ROUTER, SEED, Group
 
@@ -33,7 +32,7 @@ def manifests_of(context: Context) -> Manifests:
 
 def lacks_an_image(context: Context) -> bool:
     groups = (group for group in context.deployment.groups if group.count and group.role != SEED)
-    return not all((boot := target_at(context, group, None).boot) and boot.image for group in groups)
+    return not all((boot := context.target_at(group, None).boot) and boot.image for group in groups)
 
 
 def template_steps(client: Client, context: Context, manifests: Manifests) -> Iterator[Step]:
@@ -52,9 +51,9 @@ def template_steps(client: Client, context: Context, manifests: Manifests) -> It
 
 def _attributes(context: Context, group: Group) -> Attributes:
     version = context.owned.recorded(Key.KUBERNETES) or context.deployment.kubernetes_version
-    attributes = blueprint(context, group, None, {Key.KUBERNETES: version if group.is_node else None})
+    attributes = describe_vm(context, group, None, {Key.KUBERNETES: version if group.is_node else None}).attributes
     if group.role == ROUTER:
-        return {**attributes, "VROUTER": True, "CONTEXT": {**gateway_context(context), **attributes["CONTEXT"]}}
+        return {**attributes, "VROUTER": True}
     # The provider adds the gateway and DNS.
     nics = [{**nic, "GATEWAY": None, "DNS": None} for nic in attributes["NIC"]]
     return {**attributes, "NIC": nics}

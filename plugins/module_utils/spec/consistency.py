@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from .kubernetes_schema import RESERVED_CONFIG
 from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, WORKER, Deployment, Group
 
 _LONGEST_HOSTNAME = 63
+_LEAST_MEMORY, _LEAST_MEMORY_FOR_KUBERNETES = 128, 1024
 
 
 def check_consistency(deployment: Deployment, findings: Findings) -> None:
@@ -21,6 +23,8 @@ def check_consistency(deployment: Deployment, findings: Findings) -> None:
         check(deployment, findings)
     for group in deployment.groups:
         _shape(deployment, group, findings)
+        _memory(deployment, group, findings)
+        _configuration_size(deployment, group, findings)
         _idle_keys(group, findings)
         _context(group, findings)
 
@@ -116,6 +120,33 @@ def _shape(deployment: Deployment, group: Group, findings: Findings) -> None:
         findings.error("input", group.origin("policy"), message, "Remove the router's policy, or set its count to 1.")
 
 
+def _memory(deployment: Deployment, group: Group, findings: Findings) -> None:
+    """A number with no unit is in MB, and a small one was meant as GB."""
+    runs_kubernetes = group.is_node and deployment.provisioner.has_kubernetes
+    least = _LEAST_MEMORY_FOR_KUBERNETES if runs_kubernetes else _LEAST_MEMORY
+    if group.memory < least and group.count:
+        path, what = (*group.path, "memory"), "a Kubernetes node" if runs_kubernetes else "a VM"
+        message = f"{variable_path(path)} is {group.memory} MB, and {what} cannot run with less than {least:,} MB."
+        findings.error("input", path, message, f"For {group.memory} GB, write {group.memory}G.")
+
+
+def _configuration_size(deployment: Deployment, group: Group, findings: Findings) -> None:
+    if not (group.is_node and group.count and deployment.provisioner.installs_rke2):
+        return
+    settings = deployment.kubernetes
+    config = {"names": settings.api_names, "labels": dict(group.labels), "taints": group.taints, **group.rke2_config}
+    beside = [*settings.api_names, *settings.no_proxy, settings.proxy, settings.mirror, settings.mirror]
+    written = json.dumps(config, indent=2, ensure_ascii=False, default=str) + ",".join(beside)
+    if (size := len(written.encode())) > limits.RKE2_CONFIG_BYTES:
+        is_own = _entry(deployment, group.path).keys() & {"rke2_config", "labels", "taints"}
+        message = (
+            f"The configuration of RKE2 for group {group.name} has {size:,} bytes, "
+            f"and the limit is {limits.RKE2_CONFIG_BYTES:,}."
+        )
+        hint = "Shorten rke2_config, the labels or the lists of names. Write large files with start_script."
+        findings.error("input", group.path if is_own else ("kubernetes",), message, hint)
+
+
 def _idle_keys(group: Group, findings: Findings) -> None:
     scheduling = group.scheduling
     idle = {"spread_by": not scheduling.uses_domains, "max_per_domain": scheduling.policy != "spread"}
@@ -126,11 +157,10 @@ def _idle_keys(group: Group, findings: Findings) -> None:
 
 def _context(group: Group, findings: Findings) -> None:
     for key, value in group.context.items():
-        has_control = any(character < " " and character not in "\t\n" for character in value)
-        if "$" in value or "]]>" in value or "@^_^@" in value or value.endswith("\\") or has_control:
+        if "$" in value or "]]>" in value or "@^_^@" in value or value.endswith("\\"):
             message = (
-                f"OpenNebula would change or refuse the context value {key}: it cannot hold $, ]]>, @^_^@ "
-                "or a control character, nor end in a backslash."
+                f"OpenNebula would change or refuse the context value {key}: it cannot hold $, ]]> or @^_^@, "
+                "nor end in a backslash."
             )
             hint = "Encode the value as base64, or use start_script or user_data, which take any text."
             findings.error("input", (*group.path, "context", key), message, hint)

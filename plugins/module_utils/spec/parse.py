@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .. import limits
 from ..findings import Finding, Findings, Path, refuse, variable_path
 from ..wording import shortened
+from .bounds import character_faults, size_faults
 from .build import build_deployment, build_identity
 from .consistency import check_consistency
 from .model import Deployment, Identity
@@ -36,9 +38,14 @@ class Parsed:
 
 
 def parse(options: Mapping[str, Any]) -> Parsed:
-    given = tidied({key: options.get(key) for key in SCHEMA["properties"]}, SCHEMA)
+    given = {key: options.get(key) for key in SCHEMA["properties"]}
+    # Tidying cuts an overlong list short, which the schema then names, and decodes JSON, which can hold more.
+    if too_large := size_faults(given, limits.LIST_ITEMS + 1) or size_faults(given := tidied(given, SCHEMA)):
+        name = given["name"] if isinstance(given.get("name"), str) else VARIABLES["name"]["default"]
+        return Parsed(None, Findings(errors=too_large), name=shortened(name))
     variables = overridden(given)
     faults = schema_faults(variables, SCHEMA)
+    faults += [fault for fault in character_faults(variables) if all(fault.path != other.path for other in faults)]
     findings = Findings(errors=[_at_its_source(fault, given) for fault in faults])
     for fault in faults:
         variables = _without_section(variables, fault.path)

@@ -8,10 +8,12 @@ from enum import Flag, auto
 from ...findings import Findings
 from ..existing.members import Members
 from ..resolve.context import Context
+from .addresses import check_address_ranges, check_public_address, check_router_networks
+from .attributes import check_restricted_attributes
 from .membership import check_membership
 from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
 from .provider_limits import check_cluster_api
-from .rights import check_creation_rights, check_hidden_hosts, check_restricted_attributes
+from .rights import check_creation_rights, check_hidden_hosts, check_vdc
 from .running import (
     advise_on_drift,
     advise_on_health,
@@ -21,7 +23,8 @@ from .running import (
     check_health,
     check_rules_hold,
 )
-from .supplies import check_persistent_images, check_public_address, check_router_networks, check_targets
+from .supplies import check_persistent_images, check_room_on_datastores, check_targets
+from .usability import check_locks, check_what_comes_along
 
 Checker = Callable[[Context, Members, Findings], None]
 
@@ -47,8 +50,13 @@ CHECKS: dict[Checker, Occasion] = {
     check_creation_rights: VALIDATION | REPLACEMENT,
     check_restricted_attributes: VALIDATION | REPLACEMENT,
     check_hidden_hosts: VALIDATION,
+    check_vdc: VALIDATION,
     check_targets: VALIDATION | REPLACEMENT,
     check_persistent_images: VALIDATION | REPLACEMENT,
+    check_room_on_datastores: VALIDATION | REPLACEMENT,
+    check_locks: VALIDATION | REPLACEMENT,
+    check_what_comes_along: VALIDATION | REPLACEMENT,
+    check_address_ranges: VALIDATION | REPLACEMENT,
     check_public_address: VALIDATION,
     check_router_networks: VALIDATION,
     check_rules_hold: AUDIT,

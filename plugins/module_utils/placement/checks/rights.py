@@ -1,4 +1,4 @@
-"""What an ordinary user may not set, see or do."""
+"""What an ordinary user may not see or do."""
 
 from __future__ import annotations
 
@@ -6,35 +6,9 @@ from ...findings import Findings
 from ...spec.model import ROUTER
 from ...wording import listed
 from ..existing.members import Members
+from ..model.budget import imports_of, wanted_targets
 from ..model.scheduler_rules import is_held_in_its_domain
 from ..resolve.context import Context
-
-
-def check_restricted_attributes(context: Context, members: Members, findings: Findings) -> None:
-    user = context.snapshot.caller
-    if user.is_admin:
-        return
-    for group in (group for group in context.deployment.groups if members.creates(group.name)):
-        # A vector is restricted by its members. The stock entry "PCI" alone restricts nothing.
-        asked = {
-            "TOPOLOGY/PIN_POLICY": (group.is_pinned, "topology"),
-            "TOPOLOGY/HUGEPAGE_SIZE": (group.hugepage_size, "topology"),
-            "PCI/VENDOR": (any(kind.vendor for kind in group.pci), "pci"),
-            "PCI/DEVICE": (any(kind.device for kind in group.pci), "pci"),
-            "PCI/CLASS": (any(kind.device_class for kind in group.pci), "pci"),
-            "NIC/SECURITY_GROUPS": (group.security_groups, "security_groups"),
-            "DISK/SIZE": (group.disk_size or group.disks, "disk_size"),
-            "CPU_MODEL/MODEL": (group.scheduling.cpu_features, "scheduling"),
-            "SCHED_REQUIREMENTS": (True, "scheduling"),
-            "SCHED_RANK": (group.scheduling.rank, "scheduling"),
-            "CONTEXT/START_SCRIPT_BASE64": (group.start_script, "start_script"),
-            **{f"CONTEXT/{key}": (True, "context") for key in group.context},
-        }
-        for attribute, (is_set, key) in asked.items():
-            if is_set and attribute in context.snapshot.settings.restricted:
-                message = f"Group {group.name} sets {attribute}, which is restricted: user {user.name} may not."
-                hint = "Remove it, or have an administrator deploy for you with oneks_owner."
-                findings.error("access", (*group.path, key), message, hint)
 
 
 def check_creation_rights(context: Context, members: Members, findings: Findings) -> None:
@@ -44,8 +18,22 @@ def check_creation_rights(context: Context, members: Members, findings: Findings
     if not owned.is_callers and any(map(members.creates, members.wanted)):
         message = f"User {user.name} may not create VMs for user {owned.owner.name}."
         findings.error("access", ("owner",), message, "Run as that user, or as an administrator.")
-    if members.creates(ROUTER) and not owned.routers:
-        findings.skip("access", f"User {user.name} may not read ACLs, which say if they may create a virtual router.")
+    unproved = {
+        "a virtual router": members.creates(ROUTER) and not owned.routers,
+        "images": bool(imports_of(wanted_targets(context, members))),
+        "VMs and what goes with them": not owned.vms,
+    }
+    if kinds := [kind for kind, is_unproved in unproved.items() if is_unproved]:
+        findings.skip("access", f"User {user.name} may not read ACLs, which say if they may create {listed(kinds)}.")
+
+
+def check_vdc(context: Context, members: Members, findings: Findings) -> None:
+    """To see a host takes the right USE. The scheduler wants the VM's owner to have MANAGE, which a VDC gives."""
+    caller, owner = context.snapshot.caller, context.owned.owner
+    groups = [group for group in context.deployment.groups if members.wanted[group.name]]
+    is_scheduled = any(not caller.is_admin or group.scheduling.placed_by != "plan" for group in groups)
+    if is_scheduled and owner.is_held_to_a_vdc and any(not s.hides_hosts for g in groups for s in context.sites(g)):
+        findings.skip("hosts", f"The VDC of user {owner.name} may lack some of the hosts that the plan uses.")
 
 
 def check_hidden_hosts(context: Context, members: Members, findings: Findings) -> None:

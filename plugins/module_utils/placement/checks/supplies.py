@@ -1,14 +1,14 @@
-"""The images, datastores and addresses of the VMs still to be created."""
+"""The images and datastores of the VMs still to be created."""
 
 from __future__ import annotations
 
-import ipaddress
 from collections import Counter
 
+from ...cloud.storage import Datastore
 from ...findings import Findings
-from ...spec.model import ROUTER
-from ...wording import counted
+from ...wording import size
 from ..existing.members import Members
+from ..model.budget import wanted_targets
 from ..resolve.context import Context
 from ..resolve.sites import why_no_system_datastore
 
@@ -42,11 +42,12 @@ def check_persistent_images(context: Context, members: Members, findings: Findin
     ]
     for group, disk in disks:
         users[disk.source.image.id if disk.source and disk.source.image else -1] += members.wanted[group.name]
-    for _group, disk in disks:
+    for group, disk in disks:
         if not (disk.source and (image := disk.source.image)):
             continue
         hint = f"Run `oneimage nonpersistent {image.id}`, or use another image."
-        if (wanting := users[image.id] + len(image.vm_ids - leaving)) > 1:
+        is_shared = image.is_shareable and all(disk.source is not target.boot for target in context.targets(group))
+        if (wanting := users[image.id] + len(image.vm_ids - leaving)) > 1 and not is_shared:
             message = f"Image {image} is persistent, so it serves one VM, and {wanting} would use it."
             findings.error("image", disk.source.path, message, hint)
         elif disk.size != image.size:
@@ -56,31 +57,26 @@ def check_persistent_images(context: Context, members: Members, findings: Findin
             findings.advise("image", disk.source.path, f"Image {image} is persistent: its VM will write to it.", hint)
 
 
-def check_public_address(context: Context, members: Members, findings: Findings) -> None:
-    address, network = context.deployment.public_address, context.home.networks.get("public")
-    path = (ROUTER, "public_address")
-    if not (address and network and context.deployment.group(ROUTER).count):
-        return
-    if routers := context.owned.routers:
-        if routers[0].addresses[0] != address:
-            message = f"The router has the address {routers[0].addresses[0]}, not {address}, and keeps it."
-            findings.advise("network", path, message, "Only destroy and a new deployment change it.")
-    elif not network.holds(address):
-        ranges = "; ".join(f"{first} to {ipaddress.IPv4Address(first) + size - 1}" for first, size in network.ranges)
-        hint = f"It has {counted(len(network.ranges), 'range')}: {ranges or 'none'}."
-        findings.error("network", path, f"Address {address} is not in network {network}.", hint)
-    elif members.creates(ROUTER) and address in context.snapshot.leases(network.id):
-        hint = f"Choose a free one, or release it with `onevnet release {network.id} {address}` if it is on hold."
-        findings.error("network", path, f"Address {address} of network {network} is taken.", hint)
-
-
-def check_router_networks(context: Context, _members: Members, findings: Findings) -> None:
-    if not (context.owned.vms and context.deployment.group(ROUTER).count and context.owned.routers):
-        return
-    for kind, network_id in zip(("public", "private"), context.owned.routers[0].network_ids, strict=False):
-        if (wanted := context.home.networks.get(kind)) and wanted.id != network_id:
-            has = context.snapshot.networks.get(network_id, network_id)
-            message = f"The deployment's router is on {kind} network {has}, and cannot move to {wanted}."
-            findings.error(
-                "network", context.home.location.networks[kind].path, message, f"Use {has}, or destroy first."
+def check_room_on_datastores(context: Context, members: Members, findings: Findings) -> None:
+    """Where OpenNebula's own count of the room is not the true one."""
+    needed: Counter[Datastore] = Counter()
+    for target in wanted_targets(context, members):
+        group = target.group
+        if len(target.stores) == 1 and target.stores[0].datastore.is_shared:
+            needed[target.stores[0].datastore] += target.stores[0].size * members.wanted[group.name]
+        is_scheduled = not context.snapshot.caller.is_admin or group.scheduling.placed_by != "plan"
+        for key, amount in target.charged.beside_images.items() if is_scheduled else ():
+            origin = context.snapshot.datastores[key]
+            if amount >= origin.free and not any(key in store.beside_images for store in target.stores):
+                message = (
+                    f"Datastore {origin} has {size(origin.free)} free, and the scheduler wants more than "
+                    f"{size(amount)} there for a VM of group {group.name}, although its disks go elsewhere."
+                )
+                findings.error("datastore", (*group.path, "disk_size"), message, "Free some space, or lower disk_size.")
+    for datastore, amount in needed.items():
+        if datastore.reported_free < amount < datastore.free:
+            message = (
+                f"Datastore {datastore} has {size(datastore.reported_free)} free, and the disks may grow to "
+                f"{size(amount)}. Its LIMIT_MB allows that."
             )
+            findings.advise("datastore", ("deployment", "datastores", "system"), message, "Watch its free space.")

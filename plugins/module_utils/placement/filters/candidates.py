@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from ...cloud.hosts import Host
 from ...spec.model import Group
 from ..expressions.rank import parse_rank
+from ..resolve.consumption import planned_consumption
 from ..resolve.context import Context
-from ..resolve.shared_limits import SharedLimit, planned_consumption
+from ..resolve.shared_limits import SharedLimit
 from ..resolve.targets import Store, Target
 from ..solver.problem import Resource, Slot, Uses
-from .hardware import NO_CELL, Hardware, cell_room
+from .hardware import NO_CELL, Hardware, cell_room, wasted_devices
 from .host_filters import HostFilter, filters_of, one_line
 from .reasons import Reason
 
@@ -72,7 +73,7 @@ class HostFinder:
         return self._verdicts[key]
 
     def _limit_uses(self, target: Target, store: Store | None) -> Uses:
-        consumption = planned_consumption(target, store)
+        consumption = planned_consumption(self._context, target, store)
         return tuple((limit.resource, amount) for limit in self._limits if (amount := limit.charge(consumption)))
 
     def _slots(self, target: Target, hosts: Sequence[Host], store: Store | None) -> Iterator[Slot]:
@@ -91,4 +92,4 @@ class HostFinder:
                 uses += ((("spread", group.name, spot.domain), 1),)
             if local:
                 uses += ((local_disk(host, local.datastore.id)[0], local.size),)
-            yield Slot(spot, uses + shared, rank(host) if rank else 0)
+            yield Slot(spot, uses + shared, rank(host) if rank else 0, wasted_devices(group, host) if host.pci else 0)

@@ -47,6 +47,12 @@ class Hardware:
         return [(kinds, needed) for kinds in self._pci_sets if (needed := sum(wanted[kind] for kind in kinds))]
 
 
+def wasted_devices(group: Group, host: Host) -> int:
+    """The kinds of device that are free on the host, and of no use to the group."""
+    free = {device.codes for device in host.pci if device.vm_id < 0}
+    return sum(not any(_covers(kind.codes, codes) for kind in group.pci) for codes in free)
+
+
 def shortage(resource: Resource, needed: int, free: int) -> Reason:
     if resource[0] == "cpu":
         return Reason("lacks CPU", needed, free, cpus)

@@ -11,6 +11,7 @@ from ...spec.model import Group, Scheduling
 from ...wording import listed, shortened
 from ..expressions.globs import literal
 from ..expressions.requirement import parse_requirement
+from ..resolve.architectures import FIRMWARE
 from .reasons import Reason
 
 _LOAD = re.compile(r"(?:FREE|USED)_\w+|\w+_USAGE|(?:RUNNING|CURRENT)_VMS|NET[RT]X|^VMS/")
@@ -60,6 +61,10 @@ def _host_lists(scheduling: Scheduling) -> Iterator[HostFilter]:
 
 def _platform(scheduling: Scheduling) -> Iterator[HostFilter]:
     yield HostFilter("arch", equals("ARCH", scheduling.arch), Reason(f"is not of arch {scheduling.arch}"))
+    if firmware := FIRMWARE.get(scheduling.arch):
+        # Only a host or a cluster with a list of its own can be judged. The driver's list has it.
+        expression = f'!(OVMF_UEFIS = "?*") | OVMF_UEFIS = "*{firmware}*"'
+        yield HostFilter("arch", expression, Reason(f"does not allow the firmware {firmware} in OVMF_UEFIS"))
     either = " | ".join(equals("HYPERVISOR", name) for name in scheduling.hypervisors)
     yield HostFilter("hypervisor", either, Reason(f"does not run hypervisor {listed(scheduling.hypervisors, 'or')}"))
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from ...findings import Findings
 from ...spec.model import ROUTER
 from ..existing.members import Members
+from ..resolve.consumption import Consumption, actual_consumption, planned_consumption
 from ..resolve.context import Context
-from ..resolve.images import Import
-from ..resolve.shared_limits import Consumption, SharedLimit, actual_consumption, find_limits, planned_consumption
+from ..resolve.image_imports import Import
+from ..resolve.shared_limits import SharedLimit, find_limits, quota_limits
 from ..resolve.targets import Target
 from ..solver.problem import BOTH
 from .formulation import stages_of
@@ -32,16 +33,21 @@ def check_limits(context: Context, members: Members, findings: Findings) -> list
     targets = wanted_targets(context, members)
     if not targets:
         return []
-    once = _one_off_consumption(context, members, targets)
+    router, imports = _router_consumption(context, members), _import_consumption(context, targets)
+    once = router + imports
     options: dict[str, list[Consumption]] = {}
     for target in targets:
         options.setdefault(target.group.name, []).extend(
-            planned_consumption(target, store) for store in target.stores or [None]
+            planned_consumption(context, target, store) for store in target.stores or [None]
         )
     released = [[actual_consumption(vm) for vm in gone] for gone in members.gone_by_stage]
     undecided, short = [], []
-    for limit in find_limits(context, targets, findings):
-        least, most = [limit.charge(once)] * 2, [limit.charge(once)] * 2
+    limits = find_limits(context, targets, findings)
+    callers = {limit.resource: limit for limit in quota_limits(context, context.snapshot.caller, findings)}
+    for limit in limits:
+        # An imported image stays the caller's, so another owner's quota does not pay for it.
+        fixed = limit.charge(router if limit.check == "quota" and callers.pop(limit.resource, None) is None else once)
+        least, most = [fixed] * 2, [fixed] * 2
         for name, consumptions in options.items():
             charges = [limit.charge(consumption) * members.wanted[name] for consumption in consumptions]
             for stage in stages_of(context.deployment.group(name)):
@@ -52,17 +58,29 @@ def check_limits(context: Context, members: Members, findings: Findings) -> list
         if least[worst] > free[worst]:
             short.append((limit, least[worst], free[worst]))
         elif any(most[stage] > free[stage] for stage in BOTH):
-            undecided.append(replace(limit, free=limit.free - limit.charge(once)))
+            undecided.append(replace(limit, free=limit.free - fixed))
+    # An administrator pays for each object from its creation until it is handed over, which is before it has a host.
+    passing = [router, *(consumption for consumptions in options.values() for consumption in consumptions)]
+    for limit in (limit for limit in callers.values() if not (limit.kind == "VM" and limit.scope)):
+        if (needed := limit.charge(imports) + max(map(limit.charge, passing))) > max(0, limit.free):
+            short.append((limit, needed, max(0, limit.free)))
     for limit, needed, available in short:
         findings.error(limit.check, limit.path, *limit.shortfall(needed, available))
     return undecided
 
 
-def _one_off_consumption(context: Context, members: Members, targets: list[Target]) -> Consumption:
+def _router_consumption(context: Context, members: Members) -> Consumption:
+    """Its floating addresses."""
+    networks = context.home.networks.values() if members.wanted[ROUTER] and not context.owned.routers else ()
+    return Counter((kind, network.id, "LEASES") for network in networks for kind in ("NETWORK", "ADDRESS"))
+
+
+def _import_consumption(context: Context, targets: list[Target]) -> Consumption:
     used: Consumption = Counter()
-    if members.wanted[ROUTER] and not context.owned.routers:
-        used.update(("NETWORK", network.id, "LEASES") for network in context.home.networks.values())
     for item in imports_of(targets):
+        size = item.app.size if item.app else 0
         used["DATASTORE", item.datastore.id, "IMAGES"] += item.failed is None
-        used["DATASTORE", item.datastore.id, "SIZE"] += item.app.size if item.app else 0
+        used["DATASTORE", item.datastore.id, "SIZE"] += size - (item.failed.size if item.failed and size else 0)
+        if item.datastore.checks_imports(context.snapshot.settings.checks_capacity):
+            used["IMAGE_SPACE", item.datastore.id, "SIZE"] += size
     return used

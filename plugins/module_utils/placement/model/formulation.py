@@ -13,8 +13,9 @@ from ..existing.members import Members
 from ..filters.candidates import CandidateHosts, HostFinder, local_disk
 from ..filters.hardware import Hardware, shortage
 from ..filters.reasons import Reason
+from ..resolve.consumption import actual_consumption
 from ..resolve.context import Context
-from ..resolve.shared_limits import SharedLimit, actual_consumption
+from ..resolve.shared_limits import SharedLimit
 from ..solver.problem import BOTH, FIRST, HOST_KINDS, SECOND, Demand, Ledger, Problem, Resource, Slot
 
 

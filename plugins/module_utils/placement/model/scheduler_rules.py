@@ -10,6 +10,7 @@ from ...spec.model import Deployment, Group
 from ..filters.host_filters import equals, filters_of, one_line
 from ..resolve.context import Context
 from ..solver.problem import Spot
+from .description import vm_restrictions
 from .formulation import coexisting_pairs
 
 MOST_ROLES = 32
@@ -23,9 +24,15 @@ class VmRules:
     hosts: str
     datastores: str
     rank: str
+    untouched: frozenset[str] = frozenset()  # Restricted, and not needed: they stay as an administrator left them.
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        return {"SCHED_REQUIREMENTS": self.hosts, "SCHED_DS_REQUIREMENTS": self.datastores, "SCHED_RANK": self.rank}
 
     def attributes(self) -> dict[str, str]:
-        return {"SCHED_REQUIREMENTS": self.hosts, "SCHED_DS_REQUIREMENTS": self.datastores, "SCHED_RANK": self.rank}
+        """What an existing VM is kept true to."""
+        return {key: value for key, value in self.wanted.items() if key not in self.untouched}
 
 
 def is_held_in_its_domain(group: Group) -> bool:
@@ -47,10 +54,18 @@ def rules_for(context: Context, group: Group, spot: Spot | None) -> VmRules:
             datastore_id = spot.datastore
         elif group.scheduling.spread_by != "cluster":
             terms.append(f"({_domain_rule(context, group, spot)})")
+    if datastore_id is None:
+        # The scheduler does not compare drivers. It would pick one that cannot take the images, round after round.
+        datastores = " & ".join(f"ID != {item.id}" for item in context.target(group, site).unsuitable_datastores)
+    else:
+        datastores = f"ID = {datastore_id}"
+    needed = {"SCHED_DS_REQUIREMENTS": datastores, "SCHED_RANK": group.scheduling.rank}
+    unneeded = {key for key, value in needed.items() if not value}
     return VmRules(
         hosts=" & ".join([f"CLUSTER_ID = {site.cluster.id}", *terms]),
-        datastores="" if datastore_id is None else f"ID = {datastore_id}",
+        datastores=datastores,
         rank=one_line(group.scheduling.rank) or _RANKS.get(group.scheduling.policy, ""),
+        untouched=frozenset(vm_restrictions(context.snapshot).members.keys() & unneeded),
     )
 
 

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ...cloud.hosts import Host
+from ...cloud.networks import Network
 from ...cloud.snapshot import Snapshot
 from ...cloud.vms import Vm
 from ...findings import Findings
 from ...membership.owned import OwnedObjects
 from ...spec.model import Deployment, Group, Location, Reference
 from ..solver.problem import Spot
+from .addressing import Addressing, find_addressing
 from .sites import Site, find_cluster, find_site, reachable_cluster_ids
 from .targets import Target, find_target
 
@@ -25,6 +27,7 @@ class Context:
     home: Site
     _sites: dict[str, tuple[list[Site], Findings]] = field(default_factory=dict)
     _targets: dict[tuple[str, int], tuple[Target, Findings]] = field(default_factory=dict)
+    _addressings: dict[int, Addressing] = field(default_factory=dict)
 
     @property
     def snapshot(self) -> Snapshot:
@@ -51,6 +54,14 @@ class Context:
     def site_at(self, group: Group, spot: Spot | None) -> Site:
         """The group's first site, where the spot is unknown or in none of them."""
         return (spot and self.site_in(group, spot.cluster)) or self.sites(group)[0]
+
+    def target_at(self, group: Group, spot: Spot | None) -> Target:
+        return self.target(group, self.site_at(group, spot))
+
+    def addressing(self, network: Network) -> Addressing:
+        if network.id not in self._addressings:
+            self._addressings[network.id] = find_addressing(network, self.deployment, self.owned, self.home)
+        return self._addressings[network.id]
 
     def weights(self, group: Group) -> dict[int, int]:
         sites = self.sites(group)
@@ -81,7 +92,7 @@ class Context:
         key = group.name, site.cluster.id
         if key not in self._targets:
             findings = Findings()
-            self._targets[key] = find_target(self.deployment, group, site, self.snapshot, findings), findings
+            self._targets[key] = find_target(self.deployment, group, site, self.owned, findings), findings
         return self._targets[key]
 
     def _looked_up_sites(self, group: Group) -> tuple[list[Site], Findings]:

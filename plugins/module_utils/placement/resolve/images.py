@@ -2,39 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
-from dataclasses import dataclass, field
-from urllib.parse import urlsplit
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
+from ...cloud.fields import Lock, Owned
 from ...cloud.snapshot import Snapshot
-from ...cloud.storage import Datastore, Image, MarketApp, Template
+from ...cloud.storage import Datastore, Image, Template
 from ...cloud.tags import Key
-from ...findings import Findings, Path
+from ...findings import Findings, Path, variable_path
+from ...spec.architectures import X86
 from ...spec.model import Reference
-from ...wording import did_you_mean, listed
+from .architectures import arch_in, arch_of_app, arch_of_image, names_for
+from .image_imports import Import, ImportPlanner
 from .references import matches, report_ambiguity, resolve
 from .sites import Site
 
-APPLIANCE_MARK = "/appliance/c3ecb387-e726-49fe-975d-fa39c6d40d05/"
+APPLIANCE_ID = "c3ecb387-e726-49fe-975d-fa39c6d40d05"  # In the public marketplace, of the build for x86.
 DEFAULT_NAMES = {"node": "Ubuntu 24.04", "router": "Service Virtual Router"}
-
-
-@dataclass(frozen=True)
-class Import:
-    """A copy to make. `source` identifies it in the tag without giving away a signed URL."""
-
-    title: str
-    source: str
-    datastore: Datastore
-    app: MarketApp | None
-    url: str | None = field(repr=False)
-    failed: Image | None = None  # An earlier attempt, which holds the name.
-
-    @property
-    def name(self) -> str:
-        slug = re.sub(r"[^a-z0-9.]+", "-", self.title.lower()).strip("-")[:60]
-        return f"oneks-{slug}-{self.source[:8]}-ds{self.datastore.id}"
+_APPLIANCE: Path = ("images", "appliance")
 
 
 @dataclass(frozen=True)
@@ -59,21 +44,19 @@ class ImageFinder:
     site: Site
     snapshot: Snapshot
     findings: Findings
+    arch: str = X86
+    owner_id: int | None = None
+    in_use: Collection[int | None] = ()  # The images that the group's VMs have booted.
 
-    def for_role(self, role: str, arch: str) -> ImageChoice | None:
+    def for_role(self, role: str) -> ImageChoice | None:
         reference = self.site.location.images.get(role)
-        if reference is None and role == "appliance":
-            return self._any_appliance()
         if reference is None:
-            reference = Reference(("images", role), name=DEFAULT_NAMES[role])
-            if not any(map(self._is_reachable, matches(reference, self.snapshot.images))):
-                return self._imported(Reference(reference.path, marketapp=reference.name), arch, is_default=True)
-        if reference.marketapp or reference.url:
-            return self._imported(reference, arch, is_default=False)
-        choice = self.referenced(reference)
-        if choice and choice.image and role == "appliance":
-            return ImageChoice(choice.path, choice.datastore, choice.image, template=self._template(choice.image))
-        return choice
+            choice = self._any_appliance() if role == "appliance" else self._by_default_name(role)
+        elif reference.marketapp or reference.url:
+            choice = self._imported(reference, is_default=False)
+        elif (choice := self.referenced(reference)) and choice.image and role == "appliance":
+            choice = replace(choice, template=self._template(choice.image))
+        return choice if choice and self._check_arch(choice) else None
 
     def referenced(self, reference: Reference) -> ImageChoice | None:
         # Each cluster may have its own copy under one name, and only the one within reach can be meant.
@@ -90,17 +73,27 @@ class ImageFinder:
         return self._choice(reference.path, image) if image else None
 
     def appliances(self) -> list[Image]:
-        return [image for image in self.snapshot.images.values() if APPLIANCE_MARK in image.source]
+        """Exported from the marketplace, or imported by hand and marked as such."""
+        images = self.snapshot.images.values()
+        return [image for image in images if _is_from_the_marketplace(image) or image.appliance_id == APPLIANCE_ID]
 
     def usable_appliance(self) -> ImageChoice | None:
-        for image in sorted(self.appliances(), key=lambda image: (image.is_persistent, -image.id)):
-            if not self._problem(image) and (template := self._template(image)):
-                return self._choice(("images", "appliance"), image, template)
+        def drawbacks(image: Image) -> tuple[bool, bool, bool, int]:
+            return not self._suits(image), image.lock == Lock.USE, image.is_persistent, -image.id
+
+        for image in sorted(self.appliances(), key=drawbacks):
+            if self._is_trusted(image) and not self._problem(image):
+                template = self._template(image)
+                if template or image.appliance_id:  # One that was imported by hand came with no template.
+                    return self._choice(_APPLIANCE, image, template)
         return None
 
     def _any_appliance(self) -> ImageChoice | None:
         if choice := self.usable_appliance():
             return choice
+        if foreign := [image for image in self.appliances() if not (self._is_trusted(image) or self._problem(image))]:
+            self._refuse_untrusted(_APPLIANCE, foreign[0])
+            return None
         cluster, cure = self.site.cluster, "set oneks_images.appliance to {marketapp: NAME} to import it"
         if copies := sorted(self.appliances(), key=lambda image: not self._is_reachable(image)):
             message, hint = self._problem(copies[0]) or (
@@ -110,9 +103,47 @@ class ImageFinder:
             message, hint = f"The OneKS appliance cannot be used. {message}", f"{hint} Or {cure}."
         else:
             message = f"There is no OneKS appliance, which the seed boots, for cluster {cluster}."
-            hint = f"Export it from the marketplace to an image datastore of that cluster, or {cure}."
-        self.findings.error("image", ("images", "appliance"), message, hint)
+            hint = (
+                f"Export it from the marketplace to an image datastore of that cluster, or {cure}. "
+                "If it was imported by hand, give its id there."
+            )
+        self.findings.error("image", _APPLIANCE, message, hint)
         return None
+
+    def _by_default_name(self, role: str) -> ImageChoice | None:
+        name, path = DEFAULT_NAMES[role], ("images", role)
+        images = (image for image in self.snapshot.images.values() if image.name in names_for(name, self.arch))
+        named = [image for image in images if self._is_reachable(image) and self._suits(image)]
+        if self.arch != X86:
+            # An image with the plain name, and nothing to tell by, is far likelier for x86 than the right app is.
+            proven = [i for i in named if i.id in self.in_use] or [i for i in named if self._arch_of(i) == self.arch]
+            named = proven or ([] if self._planner.apps_for(name) else named)
+        if not named:
+            return self._imported(Reference(path, marketapp=name), is_default=True)
+        if len(trusted := list(filter(self._is_trusted, named))) == 1:
+            return self.referenced(Reference(path, id=trusted[0].id))
+        if trusted:
+            report_ambiguity("image", Reference(path, name=name), trusted, self.findings)
+        else:
+            self._refuse_untrusted(path, named[0])
+        return None
+
+    @property
+    def _planner(self) -> ImportPlanner:
+        return ImportPlanner(self.site, self.snapshot, self.findings, self.arch)
+
+    def _imported(self, reference: Reference, is_default: bool) -> ImageChoice | None:
+        source = self._planner.source_of(reference)
+        marked = (image for image in self.snapshot.images.values() if image.marked(Key.SOURCE) == source)
+        earlier = [image for image in marked if self._is_trusted(image) and self._is_reachable(image)]
+        if reference.marketapp:
+            earlier = list(filter(self._suits, earlier))
+        if usable := next((image for image in earlier if image.is_ready or image.is_arriving), None):
+            return self._choice(reference.path, usable)
+        if blocked := next((image for image in earlier if image.state != "ERROR"), None):
+            return self.referenced(Reference(reference.path, id=blocked.id))
+        pending = self._planner.plan(reference, earlier, is_default)
+        return ImageChoice(reference.path, pending.datastore, pending=pending) if pending else None
 
     def _choice(self, path: Path, image: Image, template: Template | None = None) -> ImageChoice:
         datastore = self.snapshot.datastores.get(image.datastore_id)
@@ -122,7 +153,44 @@ class ImageFinder:
         return ImageChoice(path, datastore, image, template=template)
 
     def _template(self, image: Image) -> Template | None:
-        return next((template for template in self.snapshot.templates.values() if template.uses(image)), None)
+        # A template's context can run a script in the guest, so it must be as trustworthy as the image.
+        using = (item for item in self.snapshot.templates.values() if item.uses(image) and not item.is_for_routers)
+        trusted = [template for template in using if template.uid == image.uid or self._is_trusted(template)]
+        return min(trusted, key=lambda template: template.lock == Lock.USE, default=None)
+
+    def _is_trusted(self, item: Owned) -> bool:
+        """Anyone can give an image a well-known name, path or tag."""
+        return item.uid in (self.owner_id, self.snapshot.caller.id) or item.is_an_administrators
+
+    def _refuse_untrusted(self, path: Path, image: Image) -> None:
+        message = (
+            f"Image {image} belongs to user {image.owner_name}. "
+            "By default only an image of the deployment's owner or of an administrator is booted."
+        )
+        hint = f"If you trust it, set {variable_path(path)} to {{id: {image.id}}}. Otherwise give another image."
+        self.findings.error("image", path, message, hint)
+
+    def _arch_of(self, image: Image) -> str | None:
+        return arch_of_image(image, self.arch, self.snapshot) or (X86 if _is_from_the_marketplace(image) else None)
+
+    def _suits(self, image: Image) -> bool:
+        return self._arch_of(image) in (None, self.arch)
+
+    def _check_arch(self, choice: ImageChoice) -> bool:
+        hint = f"Give an image for {self.arch}, or set scheduling.arch."
+        if choice.image:
+            arch = self._arch_of(choice.image)
+            hint += f" If it is for {self.arch}, say so in its attribute ARCH (`oneimage update {choice.image.id}`)."
+        else:
+            app = choice.pending.app if choice.pending else None
+            arch = arch_of_app(app) if app else arch_in(str(choice))
+        if arch is None and self.arch != X86:
+            self.findings.skip("image", f"Nothing tells whether image {choice} is for {self.arch}.")
+        elif arch not in (None, self.arch):
+            self.findings.error(
+                "image", choice.path, f"Image {choice} is for {arch}, and the VMs are {self.arch}.", hint
+            )
+        return arch in (None, self.arch)
 
     def _is_reachable(self, image: Image) -> bool:
         datastore = self.snapshot.datastores.get(image.datastore_id)
@@ -143,58 +211,6 @@ class ImageFinder:
         reason = f": {image.error.rstrip('.')}" if image.error else ""
         return f"Image {image} is in state {image.state}{reason}.", cures.get(image.state, "Wait until it is READY.")
 
-    def _imported(self, reference: Reference, arch: str, is_default: bool) -> ImageChoice | None:
-        origin = reference.url or f"marketapp:{reference.marketapp}:{arch}"
-        source = hashlib.sha256(origin.encode()).hexdigest()[:32]
-        earlier = [image for image in self.snapshot.images.values() if self._is_import_of(source, image)]
-        if usable := next((image for image in earlier if image.is_ready or image.is_arriving), None):
-            return self._choice(reference.path, usable)
-        if blocked := next((image for image in earlier if image.state != "ERROR"), None):
-            return self.referenced(Reference(reference.path, id=blocked.id))
-        app = self._app(reference, arch, is_default) if reference.marketapp else None
-        if reference.marketapp and app is None:
-            return None
-        title = reference.marketapp or urlsplit(reference.url or "").path.rpartition("/")[2] or "image"
-        if not self.site.import_datastores:
-            if "image" not in self.site.location.datastores:
-                message = f"Cluster {self.site.cluster} has no working image datastore to import {title} into."
-                hint = f"Add one with `onecluster adddatastore {self.site.cluster.id} DATASTORE`."
-                self.findings.error("datastore", self.site.path, message, hint)
-            return None
-        datastore = max(self.site.import_datastores, key=lambda item: (self._feeds_a_system_datastore(item), item.free))
-        failed = next((i for i in earlier if (i.uid, i.datastore_id) == (self.snapshot.caller.id, datastore.id)), None)
-        return ImageChoice(
-            reference.path, datastore, pending=Import(title, source, datastore, app, reference.url, failed)
-        )
 
-    def _feeds_a_system_datastore(self, datastore: Datastore) -> bool:
-        return any(datastore.copy_target(system, is_persistent=False) for system in self.site.system_datastores)
-
-    def _is_import_of(self, source: str, image: Image) -> bool:
-        # Anyone can write the tag, so only the caller's own copies and the administrator's are trusted.
-        is_trusted = image.uid in (0, self.snapshot.caller.id)
-        return image.marked(Key.SOURCE) == source and is_trusted and self._is_reachable(image)
-
-    def _app(self, reference: Reference, arch: str, is_default: bool) -> MarketApp | None:
-        apps = self.snapshot.market_apps.values()
-        named = [app for app in apps if app.name == reference.marketapp]
-        usable = [app for app in named if app.is_usable and app.arch in ("", arch)]
-        if len(usable) == 1:
-            return usable[0]
-        name = reference.marketapp or ""
-        hint = "Give an image by id or name, another {marketapp: NAME}, or {url: URL}."
-        if usable:
-            message = (
-                f"{len(usable)} marketplace apps are called {name}: {listed(f'{a} in {a.market}' for a in usable)}."
-            )
-        elif named:
-            message = f"Marketplace app {named[0]} is not a ready image for {arch}."
-        elif is_default:
-            elsewhere = matches(Reference(reference.path, name=name), self.snapshot.images)
-            where = f" Image {elsewhere[0]} is in datastore {elsewhere[0].datastore_name}." if elsewhere else ""
-            message = f"Cluster {self.site.cluster} has no image called {name}, and no marketplace offers one.{where}"
-        else:
-            message = f"There is no marketplace app called {name}."
-            hint = did_you_mean(name, (app.name for app in apps)) or hint
-        self.findings.error("image", reference.path, message, hint)
-        return None
+def _is_from_the_marketplace(image: Image) -> bool:
+    return f"/appliance/{APPLIANCE_ID}/" in image.source

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
-from ...cloud.accounts import Quota
+from ...cloud.accounts import Quota, User
 from ...cloud.fields import Named
-from ...cloud.vms import Vm
 from ...findings import Check, Findings, Path
-from ...spec.model import ROUTER
 from ...wording import counted, cpus, listed, size
 from ..solver.problem import Resource
+from .addressing import Addressing
+from .consumption import WHOLE_METRICS, Consumption, scale_of
 from .context import Context
-from .targets import Store, Target
-
-# Amounts by the kind of object, its id, and the name that OpenNebula's quotas have for the amount.
-Consumption: TypeAlias = "Counter[tuple[str, int | None, str]]"
+from .targets import Target
 
 _UNITS: dict[str, Callable[[float], str]] = {"CPU": cpus, "MEMORY": size, "SIZE": size, "SYSTEM_DISK_SIZE": size}
 
@@ -45,58 +40,33 @@ class SharedLimit:
         )
 
 
-def planned_consumption(target: Target, store: Store | None) -> Consumption:
-    group = target.group
-    used = _vm(target.site.cluster.id, group.cpu, group.memory, len(group.pci), is_running=True)
-    used["VM", target.site.cluster.id, "SYSTEM_DISK_SIZE"] = store.size if store else 0
-    # The router's public NIC has the floating address only.
-    networks = [target.site.networks.get("private")] if group.role == ROUTER else target.networks
-    used.update(("NETWORK", network.id, "LEASES") for network in networks if network)
-    used.update(("IMAGE", disk.source.image.id, "RVMS") for disk in target.disks if disk.source and disk.source.image)
-    if store:
-        used["SYSTEM", store.datastore.id, "SIZE"] = store.size
-        used.update({("DATASTORE", key, "SIZE"): amount for key, amount in store.beside_images.items()})
-    return used
-
-
-def actual_consumption(vm: Vm) -> Consumption:
-    used = _vm(
-        vm.cluster_id,
-        vm.cpu,
-        vm.memory,
-        vm.pci_count,
-        is_running=vm.state not in ("POWEROFF", "SUSPENDED", "STOPPED", "UNDEPLOYED"),
-    )
-    on_system = sum(disk.size for disk in vm.disks if disk.is_on_system_datastore)
-    used["VM", vm.cluster_id, "SYSTEM_DISK_SIZE"] = used["SYSTEM", vm.datastore_id, "SIZE"] = on_system
-    used.update(("NETWORK", nic.network_id, "LEASES") for nic in vm.nics if nic.address or not nic.floating_address)
-    used.update(("IMAGE", disk.image_id, "RVMS") for disk in vm.disks if disk.image_id is not None)
-    return used
-
-
-def _vm(cluster_id: int | None, cpu: int, memory: int, devices: int, is_running: bool) -> Consumption:
-    amounts = {"VMS": 1, "CPU": cpu, "MEMORY": memory, "PCI_DEV": devices}
-    prefixes = ("", "RUNNING_") if is_running else ("",)
-    return Counter({("VM", cluster_id, prefix + key): n for prefix in prefixes for key, n in amounts.items()})
-
-
 def find_limits(context: Context, targets: list[Target], findings: Findings) -> list[SharedLimit]:
-    limits = [*_leases(targets), *_space(targets), *_quotas(context, findings)]
+    limits = [*_leases(context, targets), *_space(targets), *quota_limits(context, context.owned.owner, findings)]
     return list({limit.resource: limit for limit in limits}.values())
 
 
-def _leases(targets: list[Target]) -> Iterator[SharedLimit]:
-    def shortfall(network: Named, needed: int, free: int) -> tuple[str, str]:
-        message = f"Network {network} has {counted(free, 'free address', 'free addresses')}, and {needed} are needed."
-        return message, f"Add {needed - free} with `onevnet addar {network.id}`, or use a larger network."
-
+def _leases(context: Context, targets: list[Target]) -> Iterator[SharedLimit]:
     for site in (target.site for target in targets):
         for kind, network in site.networks.items():
-            path, scope = site.location.networks[kind].path, frozenset([network.id])
-            text = partial(shortfall, network)
-            free = network.free_leases
-            about = f"Network {network} has {counted(free, 'free address', 'free addresses')}"
-            yield SharedLimit(("lease", network.id), "network", path, "NETWORK", scope, "LEASES", free, about, text)
+            addressing = context.addressing(network)
+            if addressing.ranges or not network.ranges:  # To have only ranges of no use is an error of its own.
+                path, scope, free = site.location.networks[kind].path, frozenset([network.id]), addressing.free
+                about, text = _free_addresses(network, free), partial(_lease_shortfall, addressing)
+                yield SharedLimit(("lease", network.id), "network", path, "ADDRESS", scope, "LEASES", free, about, text)
+
+
+def _free_addresses(network: Named, free: int) -> str:
+    return f"Network {network} has {counted(free, 'free address', 'free addresses')}"
+
+
+def _lease_shortfall(addressing: Addressing, needed: int, free: int) -> tuple[str, str]:
+    network = addressing.network
+    message = f"{_free_addresses(network, free)}, and {needed} are needed. {addressing.explained()}".rstrip()
+    hint = f"Add {needed - free} with `onevnet addar {network.id}`, or use a larger network."
+    others = (item for item in network.ranges if item.first and item not in addressing.ranges)
+    if roomy := next((item for item in others if item.free >= needed), None):
+        hint = f"{addressing.reservation_hint(roomy)} Or add {needed - free} addresses to the subnet in use."
+    return message, hint
 
 
 def _space(targets: list[Target]) -> Iterator[SharedLimit]:
@@ -104,12 +74,12 @@ def _space(targets: list[Target]) -> Iterator[SharedLimit]:
         message = f"Datastore {datastore} has {size(free + spare)} free, and the disks need {size(needed + spare)}."
         return message, f"Free {size(needed - free)} there, lower disk_size, or use another datastore."
 
+    # The scheduler wants a VM's disks to be smaller than the free space, not equal to it. An import may fill it.
+    holding_disks = {key for target in targets for store in target.stores for key in store.beside_images}
     for target in targets:
-        # The scheduler wants a VM's disks to be smaller than the free space, not equal to it.
         holders = [("SYSTEM", "system", 1, store.datastore) for store in target.stores if store.datastore.is_shared]
-        holders += [
-            ("DATASTORE", "image", 0, d.source.datastore) for d in target.disks if d.source and d.source.datastore
-        ]
+        origins = (disk.source.datastore for disk in target.disks if disk.source and disk.source.datastore)
+        holders += [("IMAGE_SPACE", "image", int(origin.id in holding_disks), origin) for origin in origins]
         for kind, key, spare, datastore in holders:
             named = target.site.location.datastores.get(key)
             path = named.path if named else ("deployment", "datastores", key)
@@ -119,12 +89,16 @@ def _space(targets: list[Target]) -> Iterator[SharedLimit]:
             yield SharedLimit(resource, "datastore", path, kind, scope, "SIZE", datastore.free - spare, about, text)
 
 
-def _quotas(context: Context, findings: Findings) -> Iterator[SharedLimit]:
-    owner = context.owned.owner
-    of_group = context.snapshot.group_quotas(owner.gid)
+def quota_limits(context: Context, user: User, findings: Findings) -> Iterator[SharedLimit]:
+    """Those of the user, and of the group that they are charged in."""
+    of_group = context.snapshot.group_quotas(user.gid)
     if of_group is None:
-        findings.skip("quota", f"User {context.snapshot.caller.name} may not read the quotas of group {owner.gid}.")
-    for quota in (*owner.quotas, *(of_group or ())):
+        findings.skip("quota", f"User {context.snapshot.caller.name} may not read the quotas of group {user.gid}.")
+    # A generic quota stays on an account after oned.conf has ceased to name it, and then limits nothing.
+    metrics = {"CPU", *WHOLE_METRICS, *context.snapshot.settings.generic_quotas}
+    for quota in (*user.quotas, *(of_group or ())):
+        if quota.metric.removeprefix("RUNNING_") not in metrics:
+            continue
         free = math.floor(round((quota.limit - quota.used) * _scale(quota), 3))
         resource = ("quota", quota.holder, quota.kind, quota.scope, quota.metric)
         about, text = _quota_description(context, quota, free), partial(_quota_shortfall, context, quota)
@@ -148,8 +122,9 @@ def _quota_shortfall(context: Context, quota: Quota, needed: int, free: int) -> 
 
 
 def _scale(quota: Quota) -> int:
-    return 100 if quota.metric.endswith("CPU") else 1
+    return scale_of(quota.metric)
 
 
 def _amount(quota: Quota, amount: float) -> str:
-    return _UNITS.get(quota.metric.removeprefix("RUNNING_"), "{:.0f}".format)(amount)
+    unit = _UNITS.get(quota.metric.removeprefix("RUNNING_"))
+    return unit(amount) if unit else f"{amount / _scale(quota):.10g}"

@@ -106,7 +106,7 @@ def _datastores(
     usable = tuple(
         item
         for item in snapshot.datastores.values()
-        if item.kind == kind and cluster.id in item.cluster_ids and _trouble(item) is None
+        if item.kind == kind and cluster.id in item.cluster_ids and _trouble(item, snapshot) is None
     )
     if (reference := location.datastores.get(kind)) is None:
         return usable
@@ -118,7 +118,7 @@ def _datastores(
     elif cluster.id not in datastore.cluster_ids:
         problem = f"is not in cluster {cluster}"
     else:
-        problem = _trouble(datastore)
+        problem = _trouble(datastore, snapshot)
     if problem is None:
         return (datastore,)
     hint = f"Use {listed(usable, 'or')}." if usable else f"Add a working {kind} datastore to cluster {cluster}."
@@ -129,15 +129,20 @@ def _datastores(
 def why_no_system_datastore(site: Site, snapshot: Snapshot) -> tuple[str, str]:
     present = [d for d in snapshot.datastores.values() if d.kind == "system" and site.cluster.id in d.cluster_ids]
     if present:
-        states = listed(f"{datastore} {_trouble(datastore)}" for datastore in present)
+        states = listed(f"{datastore} {_trouble(datastore, snapshot)}" for datastore in present)
         return f"Cluster {site.cluster} has no working system datastore: {states}.", "Enable or repair one."
     limit = "" if snapshot.caller.is_admin else f" that user {snapshot.caller.name} may use"
     hint = f"Add one with `onecluster adddatastore {site.cluster.id} DATASTORE`, or choose another cluster."
     return f"Cluster {site.cluster} has no system datastore{limit}.", hint
 
 
-def _trouble(datastore: Datastore) -> str | None:
+def _trouble(datastore: Datastore, snapshot: Snapshot) -> str | None:
     if not datastore.is_enabled:
         return "is disabled"
-    has_own_space = datastore.kind != "system" or datastore.is_shared
-    return "has never reported its capacity" if has_own_space and not datastore.is_monitored else None
+    if datastore.kind == "system":
+        needs_room = datastore.is_shared
+    elif datastore.import_driver in snapshot.settings.persistent_only_drivers:
+        return "takes persistent images only"
+    else:
+        needs_room = datastore.checks_imports(snapshot.settings.checks_capacity)
+    return "has never reported its capacity" if needs_room and not datastore.is_monitored else None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...cloud.networks import Network
-from ...cloud.snapshot import Snapshot
-from ...cloud.storage import Datastore
-from ...findings import Findings
+from ...cloud.storage import Datastore, Image
+from ...findings import Findings, Path
+from ...membership.owned import OwnedObjects
 from ...spec.model import ROUTER, SEED, Deployment, Group
 from ...wording import listed, size
 from .images import ImageChoice, ImageFinder
@@ -21,19 +21,30 @@ from .sites import Site
 class TargetDisk:
     source: ImageChoice | None  # None for an empty disk.
     size: int
+    device_prefix: str | None = None  # Of an empty disk, where the site's default will not do.
+
+    @property
+    def image(self) -> Image | None:
+        return self.source.image if self.source else None
 
     @property
     def is_persistent(self) -> bool:
-        return bool(self.source and self.source.image and self.source.image.is_persistent)
+        return bool(self.image and self.image.is_persistent)
 
 
 @dataclass(frozen=True)
-class Store:
-    """A system datastore that would do, and the space that one VM takes there and on image datastores."""
+class Space:
+    """What one VM's disks take on its system datastore, and on each image datastore."""
 
-    datastore: Datastore
     size: int
     beside_images: Mapping[int, int]
+
+
+@dataclass(frozen=True)
+class Store(Space):
+    """A system datastore that would do."""
+
+    datastore: Datastore
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,16 @@ class Target:
     def boot(self) -> ImageChoice | None:
         return self.disks[0].source
 
+    @property
+    def charged(self) -> Space:
+        """A VM is charged when it is created, as if its system datastore had the driver of its images' datastore."""
+        return _space(self.disks, Datastore.own_target) or Space(0, {})
+
+    @property
+    def unsuitable_datastores(self) -> list[Datastore]:
+        suitable = [store.datastore for store in self.stores]
+        return [datastore for datastore in self.site.system_datastores if suitable and datastore not in suitable]
+
 
 def network_kinds(deployment: Deployment, group: Group) -> tuple[str, ...]:
     if group.role == SEED and deployment.provisioner.seed_builds_cluster:
@@ -56,17 +77,19 @@ def network_kinds(deployment: Deployment, group: Group) -> tuple[str, ...]:
     return ("public", "private") if group.role in (ROUTER, SEED) else ("private",)
 
 
-def find_target(deployment: Deployment, group: Group, site: Site, snapshot: Snapshot, findings: Findings) -> Target:
-    finder = ImageFinder(site, snapshot, findings)
-    disks = [_disk(finder.for_role(group.image_role, group.scheduling.arch), group.disk_size)]
-    disks += [_disk(finder.referenced(disk.image) if disk.image else None, disk.size) for disk in group.disks]
-    paths = [(*group.path, "disk_size"), *((*disk.path, "size") for disk in group.disks)]
-    for disk, path in zip(disks, paths, strict=True):
-        if disk.source and disk.size < disk.source.size and not disk.is_persistent:
-            message = (
-                f"A disk of {size(disk.size)} is smaller than its image {disk.source}, of {size(disk.source.size)}."
-            )
-            findings.error("image", path, message, f"Make it at least {disk.source.size} MB.")
+def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedObjects, findings: Findings) -> Target:
+    snapshot = owned.snapshot
+    booted = {vm.disks[0].image_id for vm in owned.vms_of(group.name) if vm.disks}
+    finder = ImageFinder(site, snapshot, findings, group.scheduling.arch, owned.owner.id, booted)
+    disks = [_disk(finder.for_role(group.image_role), group.disk_size)]
+    # IDE takes four disks at most, and the machines q35 and virt have none.
+    prefix = "sd" if snapshot.settings.image_defaults["DEV_PREFIX"] == "hd" else None
+    disks += [
+        _disk(finder.referenced(disk.image), disk.size) if disk.image else TargetDisk(None, disk.size or 0, prefix)
+        for disk in group.disks
+    ]
+    for path, message, hint in _disk_faults(group, disks):
+        findings.error("image", path, message, hint)
     pool = snapshot.security_groups if group.security_groups else {}
     security_groups = (
         resolve("security group", reference, pool, pool.values(), snapshot, findings)
@@ -94,15 +117,43 @@ def _disk(source: ImageChoice | None, wanted: int | None) -> TargetDisk:
     return TargetDisk(source, wanted or (source.size if source else 0))
 
 
-def _store(system: Datastore, disks: list[TargetDisk]) -> Store | None:
+def _disk_faults(group: Group, disks: Sequence[TargetDisk]) -> Iterator[tuple[Path, str, str]]:
+    paths = [(*group.path, "disk_size"), *((*disk.path, "size") for disk in group.disks)]
+    devices: dict[str, Image] = {}
+    for disk, path in zip(disks, paths, strict=True):
+        source, image = disk.source, disk.image
+        if source and disk.size < source.size and not disk.is_persistent:
+            message = f"A disk of {size(disk.size)} is smaller than its image {source}, of {size(source.size)}."
+            yield path, message, f"Make it at least {source.size} MB."
+        if not (source and image):
+            continue
+        if disk is disks[0] and image.is_read_only and group.is_node:
+            yield source.path, f"Image {image} is read-only, so a node cannot run from it.", "Use an image of type OS."
+        elif image.is_cdrom and disk.size > image.size:
+            yield path, f"Image {image} is a CD-ROM, which cannot be resized.", "Leave the size out."
+        if image.device in devices:
+            message = f"Images {devices[image.device]} and {image} both insist on being device {image.device}."
+            yield source.path, message, f"Remove TARGET with `oneimage update {image.id}`."
+        elif image.device:
+            devices[image.device] = image
+
+
+def _store(system: Datastore, disks: Sequence[TargetDisk]) -> Store | None:
+    if not system.is_shared and any(disk.image and disk.image.is_shareable for disk in disks):
+        return None
+    space = _space(disks, lambda origin, is_linked: origin.copy_target(system, is_linked))
+    return Store(space.size, space.beside_images, system) if space else None
+
+
+def _space(disks: Sequence[TargetDisk], target_of: Callable[[Datastore, bool], str | None]) -> Space | None:
     own, beside_images = 0, Counter[int]()
     for disk in disks:
         origin = disk.source.datastore if disk.source else None
-        target = origin.copy_target(system, disk.is_persistent) if origin else "SYSTEM"
+        target = target_of(origin, bool(disk.image and disk.image.is_linked)) if origin else "SYSTEM"
         if target is None:
             return None
         if target == "SYSTEM":
             own += disk.size
         elif target == "SELF" and origin:
             beside_images[origin.id] += disk.size
-    return Store(system, own, beside_images)
+    return Space(own, beside_images)

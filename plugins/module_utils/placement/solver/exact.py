@@ -130,8 +130,9 @@ def _objectives(program: Program, problem: Problem, located: Mapping[str, Locate
         if demand.policy == "pack":
             in_use = {spot.host for spot in demand.existing}
             shape |= {program.any_of(counts): 1 for host, counts in by_host(mine).items() if host not in in_use}
+        minds_load = demand.policy == "least_loaded"
         keys = [
-            (-slot.rank, -ledger.room(slot.uses, demand.stages, 2**31) if demand.policy == "least_loaded" else 0)
+            (-slot.rank, -ledger.room(slot.uses, demand.stages, 2**31) if minds_load else 0, slot.waste)
             for slot in demand.slots
         ]
         places = {key: place for place, key in enumerate(sorted(set(keys)))}

@@ -49,7 +49,8 @@ def _on_one_host(members: Sequence[Demand], ledger: Ledger, taken: set[int], snu
 
     def preference(host: int) -> Key:
         rank = sum(slots[0].rank for slots in by_host[host].values())
-        return -rank, _headroom(largest, by_host[host][largest.group][0], ledger) * (1 if snug else -1)
+        waste = min(slots[0].waste for slots in by_host[host].values())
+        return -rank, waste, _headroom(largest, by_host[host][largest.group][0], ledger) * (1 if snug else -1)
 
     open_hosts = [host for host, offers in by_host.items() if len(offers) == len(members) and host not in taken]
     for host in sorted(open_hosts, key=preference):
@@ -142,7 +143,7 @@ class _Placer:
         enough = [
             (_headroom(self._demand, slot, self._ledger), order, slot)
             for _key, order, slot in queue.heap
-            if slot.rank == roomiest.rank and self._room(slot, remaining) == remaining
+            if (slot.rank, slot.waste) == (roomiest.rank, roomiest.waste) and self._room(slot, remaining) == remaining
         ]
         return min(enough)[2]
 
@@ -160,6 +161,7 @@ class _Placer:
             return None
         headroom, neighbours = _headroom(demand, slot, self._ledger), self._on_host.get(slot.spot.host, 0)
         if demand.policy == "pack":
-            return not neighbours, -slot.rank, -room, headroom
-        is_snug = self._snug and demand.policy != "least_loaded"
-        return neighbours if self._evens_out else 0, -slot.rank, headroom if is_snug else -headroom
+            return not neighbours, -slot.rank, -room, slot.waste, headroom
+        if demand.policy == "least_loaded":
+            return -slot.rank, -headroom, slot.waste
+        return neighbours if self._evens_out else 0, -slot.rank, slot.waste, headroom if self._snug else -headroom

@@ -31,6 +31,7 @@ class Slot(NamedTuple):
     spot: Spot
     uses: Uses  # On a host that can be seen, its CPU and its memory come first.
     rank: int = 0
+    waste: int = 0  # The kinds of free device that the host has and the VM does not use. Others may need them.
 
     def without(self, kind: str) -> Slot:
         return self._replace(uses=tuple(use for use in self.uses if use[0][0] != kind))

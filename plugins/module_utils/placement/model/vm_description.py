@@ -1,0 +1,138 @@
+"""What a VM of a group is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from ...cloud.networks import Network
+from ...cloud.tags import Details, Key
+from ...cloud.template import TO_COME, Attributes, encoded
+from ...spec.appliance_text import readable_key, unreadable_part
+from ...spec.architectures import X86
+from ...spec.model import ROUTER, SEED, Group
+from ..existing.drift import settings_digest
+from ..resolve.context import Context
+from ..resolve.machine import machine_attributes
+from ..resolve.targets import Target
+from ..solver.problem import Spot
+from .description import Description, vm_restrictions
+from .router_description import nic, router_context
+from .scheduler_rules import grouping_for, rules_for
+
+SEED_NAME, SEED_SPEC = "ONEAPP_ONEKS_CLUSTER_NAME", "ONEAPP_ONEKS_CLUSTER_SPEC"
+
+
+def describe_vm(
+    context: Context,
+    group: Group,
+    spot: Spot | None,
+    details: Details,
+    *,
+    taken: Collection[str] = (),
+    inputs: Attributes | None = None,
+    ahead: bool = False,
+) -> Description:
+    """`details` go into the tag. `taken` are the addresses leased since the snapshot, and `inputs` the seed's.
+
+    With `ahead`, it is the VM as it will be once the router, the VM group and those inputs exist.
+    """
+    if ahead and group.role == SEED and context.deployment.provisioner.seed_builds_cluster:
+        inputs = dict.fromkeys((SEED_NAME, SEED_SPEC), TO_COME)
+    target = context.target_at(group, spot)
+    template = target.boot.template if target.boot else None
+    tag = context.owned.tag(
+        group.name, {Key.CLUSTER_ID: target.site.cluster.id, Key.SETTINGS: settings_digest(group), **details}
+    )
+    inherited = template.context if template else router_context(context) if group.role == ROUTER else {}
+    own = {key: value for key, value in _guest_context(context, group).items() if value is not None}
+    rules = rules_for(context, group, spot).wanted
+    networks = () if group.role == ROUTER else target.networks  # A router's VMs take their NICs from the router.
+    attributes = {
+        **machine_attributes(target),
+        "NIC": [_nic(context, target, network, taken, ahead) for network in networks],
+        "NIC_DEFAULT": {"MODEL": "virtio"},
+        "GRAPHICS": {"TYPE": "vnc", "LISTEN": "0.0.0.0"},
+        "FEATURES": {"GUEST_AGENT": True},
+        # The appliance's template copies its inputs into the context, and a bare image has no template to do that.
+        "CONTEXT": {**inherited, **own, **(inputs or {})},
+        "VMGROUP": _membership(context, group, ahead),
+        # An empty rule is sent only to overrule the template's, which the plan knows nothing of.
+        **{key: value if value or (template and key in template.attributes) else None for key, value in rules.items()},
+        **tag.attributes(),
+        **(inputs or {}),
+    }
+    return Description.within(vm_restrictions(context.snapshot), attributes, set(_niceties(context, group)), template)
+
+
+def _niceties(context: Context, group: Group) -> Iterator[str]:
+    """What a stock host and guest do by themselves, or the cluster can do without."""
+    provisioner = context.deployment.provisioner
+    yield from ("GRAPHICS/TYPE", "GRAPHICS/LISTEN", "NIC_DEFAULT/MODEL", "FEATURES/GUEST_AGENT", "DISK/FORMAT")
+    if group.vcpu == 1:
+        yield "VCPU"
+    if group.scheduling.arch == X86:
+        yield "OS/ARCH"
+    if not group.scheduling.rank:
+        yield "SCHED_RANK"
+    keys = ["GROW_FS"]
+    if not context.deployment.kubernetes.ssh_keys:
+        keys.append("SSH_PUBLIC_KEY")
+    if not provisioner.seed_builds_cluster:
+        keys += ["SET_HOSTNAME", "TOKEN"]
+    yield from (f"CONTEXT/{key}" for key in keys if key not in group.context)
+
+
+def _nic(context: Context, target: Target, network: Network, taken: Collection[str], ahead: bool) -> Attributes:
+    has_router = target.group.is_node and context.deployment.group(ROUTER).count > 0
+    gateway = None
+    if has_router and context.owned.routers:
+        router = context.owned.routers[0]
+        gateway = router.addresses[-1] if router.network_ids[-1:] == (network.id,) else None
+    elif has_router and ahead and network is context.home.networks.get("private"):
+        gateway = str(TO_COME)
+    servers = " ".join(context.deployment.kubernetes.dns_servers) or None
+    return {
+        **nic(target, network),
+        "IP": _own_address(context, target, network, taken),
+        "GATEWAY": gateway,
+        "DNS": gateway or servers,
+    }
+
+
+def _own_address(context: Context, target: Target, network: Network, taken: Collection[str]) -> str | None:
+    addressing, reserved = context.addressing(network), context.deployment.public_address or ""
+    # A seed that comes before the router must not be given the address that the router is to have.
+    must_step_aside = target.group.role == SEED and not context.owned.routers and network.holds(reserved)
+    return addressing.free_address({reserved, *taken}) if must_step_aside or addressing.names_addresses else None
+
+
+def _guest_context(context: Context, group: Group) -> Attributes:
+    encoding = "base64" if group.user_data else None
+    return {
+        "NETWORK": True,
+        "SET_HOSTNAME": "$NAME",
+        "GROW_FS": "/",
+        "SSH_PUBLIC_KEY": _ssh_keys(context, group),
+        "TOKEN": True if context.snapshot.settings.onegate_endpoint else None,
+        "START_SCRIPT_BASE64": encoded(group.start_script) or None,
+        "USER_DATA": encoded(group.user_data) or None,
+        "USER_DATA_ENCODING": encoding,  # As OpenNebula's context packages spell it,
+        "USERDATA_ENCODING": encoding,  # and as cloud-init does.
+        **group.context,
+    }
+
+
+def _ssh_keys(context: Context, group: Group) -> str:
+    given = context.deployment.kubernetes.ssh_keys
+    every_key = [*given, *context.snapshot.caller.ssh_keys]
+    if not group.is_node and any(map(unreadable_part, every_key)):
+        return "\n".join(filter(None, map(readable_key, every_key)))
+    return "\n".join([*given, "$USER[SSH_PUBLIC_KEY]"])  # OpenNebula cannot parse a line break after a variable.
+
+
+def _membership(context: Context, group: Group, ahead: bool) -> Attributes | None:
+    grouping = grouping_for(context.deployment)
+    if (role := grouping.role_of.get(group.name)) is None:
+        return None
+    vm_group = grouping.served_by(context.owned.vm_groups)
+    return {"VMGROUP_ID": vm_group.id if vm_group else TO_COME, "ROLE": role} if vm_group or ahead else None
