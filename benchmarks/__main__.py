@@ -8,6 +8,7 @@ from pathlib import Path
 
 from . import front_ends
 from .front_ends import FrontEnd, sandbox
+from .maintenance import maintenance_rows
 from .playbooks import Playbooks
 from .validation import measure_validation
 
@@ -58,6 +59,7 @@ def _sandbox_rows() -> Iterator[Row]:
         yield _row(work, found.seconds - small, "the host pool, read and parsed", found.host_pool_seconds)
     with sandbox(cpus=256) as front_end:
         yield from _playbook_rows(front_end, (30, 300), None)
+    yield from maintenance_rows()
 
 
 def _real_rows(front_end: FrontEnd, template: str | None) -> Iterator[Row]:

@@ -34,11 +34,13 @@ def real(variables: Path) -> FrontEnd:
 
 
 @contextmanager
-def sandbox(hosts: int = 4, images: int = 0, others: int = 0, cpus: int = 64) -> Iterator[FrontEnd]:
+def sandbox(
+    hosts: int = 4, images: int = 0, others: int = 0, cpus: int = 64, rack_size: int = 25
+) -> Iterator[FrontEnd]:
     """`images` each have a template. `others` are another user's VMs."""
     cloud = yaml.safe_load((ROOT / "sandbox/demo.yml").read_text())
     size = {"cluster": 100, "cpu": cpus, "memory": cpus * 8192}
-    cloud["hosts"] = [{"name": f"host-{n}", **size, "attributes": {"RACK": f"r{n // 25}"}} for n in range(hosts)]
+    cloud["hosts"] = [{"name": f"host-{n}", **size, "attributes": {"RACK": f"r{n // rack_size}"}} for n in range(hosts)]
     cloud["networks"][1] |= {"first_ip": "10.0.0.1", "size": 60_000}
     cloud["datastores"][0]["free"] = 2**31 - 1
     cloud["images"] += [{"name": f"image-{n}", "datastore": 101, "path": f"/images/{n}"} for n in range(images)]

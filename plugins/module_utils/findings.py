@@ -36,6 +36,7 @@ class Finding:
     hint: str
     fixes: tuple[Fix, ...] = ()
     meant: Path | None = None  # The key that a misspelt one is nearest to.
+    vms_to_move: frozenset[int] = frozenset()  # Where the hint is to rebalance, which is then tried.
 
     def as_result(self) -> dict[str, Any]:
         result: dict[str, Any] = {

@@ -15,6 +15,7 @@ from ..placement.existing.members import find_members
 from ..placement.explain.what_if import what_if
 from ..placement.model.formulation import formulate
 from ..placement.planner import current_context
+from ..placement.rebalance.moves import try_rebalancing
 from ..placement.resolve.context import Context
 from ..provisioners.access import Access
 from ..provisioners.joining import is_up
@@ -34,6 +35,7 @@ def _audit(run: Run) -> Result:
     members, name = find_members(context), context.owned.name
     if context.owned.vms:
         run_checks(Occasion.AUDIT, context, members, findings)
+        try_rebalancing(context, members, findings, time.monotonic() + run.options["solver_timeout"])
         healthy = _check_nodes(run, context, findings)
     else:
         message = f"User {context.owned.owner.name} has no deployment called {name}: all its VMs are missing."

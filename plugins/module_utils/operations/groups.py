@@ -7,21 +7,20 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..errors import OneksError
 from ..lifecycle.converge import Scope, bring_up, converge
 from ..lifecycle.destroy import Selection, destroy, unknown_group
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
 from ..placement.existing.removals import Removal
 from ..placement.planner import current_context
-from ..placement.rebalance.moves import Request, plan_moves
+from ..placement.rebalance.moves import usual_moves
 from ..placement.verdict import Plan
 from ..provisioners.access import api_url
 from ..provisioners.by_name import provisioner_for
 from ..report.results import Result, move_result, planned_result
 from ..report.text import move_lines, vm_table
 from ..spec.build import group_named, group_names
-from ..spec.model import CONTROL_PLANE, SEED, WORKER
+from ..spec.model import SEED, WORKER
 from ..spec.parse import Parsed, parse, parse_identity
 from ..wording import counted
 from .operation import WRITING, Operation, done
@@ -83,13 +82,8 @@ def _pending_moves(run: Run, plan: Plan) -> list[Result]:
     context, members = plan.context, plan.members
     if not context.deployment.provisioner.makes_vms or any(members.wanted.values()):
         return []
-    healthy = [vm for vm in members.kept[CONTROL_PLANE] if vm.is_running]
-    request = Request(healthy)
     deadline = time.monotonic() + min(run.options["solver_timeout"], _SECONDS_TO_FIND_MOVES)
-    try:
-        return [move_result(move, context.snapshot) for move in plan_moves(context, members, request, deadline).moves]
-    except OneksError:
-        return []  # Only a report is lost, and validation has named what is broken.
+    return [move_result(move, context.snapshot) for move in usual_moves(context, members, deadline)]
 
 
 def _remove(run: Run) -> Result:

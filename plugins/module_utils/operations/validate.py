@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import time
+
 from ..errors import AccessError, Refused
 from ..kubernetes.kubeconfig import KubeconfigFile
 from ..lifecycle.run import Run
 from ..placement.planner import input_findings, make_verdict
+from ..placement.rebalance.moves import try_rebalancing
 from ..placement.verdict import Intent, Verdict
 from ..report.picture import Picture
 from ..report.results import Result, verdict_result, vm_result
@@ -20,6 +23,8 @@ _CONNECTION = ("api_url",)
 def _validate(run: Run) -> Result:
     parsed, options = parse(run.options), run.options
     verdict = _verdict(run, parsed)
+    if plan := verdict.plan:
+        try_rebalancing(plan.context, plan.members, verdict.findings, time.monotonic() + options["solver_timeout"])
     result = verdict_result(verdict, options["explain"])
     lines = verdict_lines(parsed.name, result)
     if [error.path for error in verdict.findings.errors] == [_CONNECTION]:

@@ -12,16 +12,18 @@ from ...wording import counted, listed
 from ..existing.drift import described, drift, unrequested
 from ..existing.members import Members
 from ..existing.recovery import recovery_hint
-from ..existing.violations import find_violations
+from ..existing.violations import Violation, find_violations
 from ..model.scheduler_rules import is_held_in_its_domain
 from ..resolve.context import Context
 
-_REBALANCE = "Run oneks.cluster.rebalance."
+
+def _to_rebalance(violation: Violation) -> Finding:
+    vm_ids = frozenset(vm.id for vm in violation.vms)
+    return Finding("hosts", violation.path, violation.message, "Run oneks.cluster.rebalance.", vms_to_move=vm_ids)
 
 
 def advise_on_rules(context: Context, members: Members, findings: Findings) -> None:
-    for violation in find_violations(context, members.kept):
-        findings.advise("hosts", violation.path, violation.message, _REBALANCE)
+    findings.advice += map(_to_rebalance, find_violations(context, members.kept))
     for group in filter(is_held_in_its_domain, context.deployment.groups):
         by = group.scheduling.spread_by
         if members.wanted[group.name] and context.deployment.provisioner.makes_vms:
@@ -44,7 +46,7 @@ def _unwell(context: Context, members: Members) -> Iterator[tuple[Vm, Finding]]:
     for group in context.deployment.groups:
         for vm in members.kept[group.name]:
             if (host := context.host_of(vm)) and host.trouble:
-                yield vm, Finding("hosts", group.path, f"{vm.name} is on {host.trouble} host {host}.", _REBALANCE)
+                yield vm, _to_rebalance(Violation(group.path, (vm,), f"{vm.name} is on {host.trouble} host {host}."))
             elif not vm.is_running:
                 yield vm, Finding("hosts", group.path, f"{vm.name} is in state {vm.state}.", recovery_hint(vm))
 
@@ -72,8 +74,7 @@ def advise_on_orphans(context: Context, members: Members, findings: Findings) ->
 
 
 def check_rules_hold(context: Context, members: Members, findings: Findings) -> None:
-    for violation in find_violations(context, members.kept):
-        findings.error("hosts", violation.path, violation.message, _REBALANCE)
+    findings.errors += map(_to_rebalance, find_violations(context, members.kept))
     if context.home.hides_hosts:
         findings.skip("hosts", f"User {context.snapshot.caller.name} may not list hosts.")
 

@@ -1,112 +1,98 @@
-"""The moves that mend a board, in an order in which each has room and breaks no hard rule."""
+"""The moves that mend a placement, in the order in which to make them."""
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..solver.costs import next_share_cost
-from ..solver.problem import Spot
-from .board import Board, Cohort, Cost, Layout, Relocation
-from .goal import Goal, find_goal
+from .goal import find_goal
+from .greedy import even_out, greedy_goals
+from .ordering import in_order
+from .placement import Cost, Placement
+from .problem import Goal, MoveProblem, Relocation
+from .search import search
 
-# Counts and not seconds, so that a slow machine finds the same moves.
-_MOST_DETOURS_TO_TRY = 200
-_MOST_SEARCH_WORK = 300_000
+# In VMs and destinations. Beyond this, the fewest moves and the very best balance would cost more than they give.
+_LARGEST_TO_POLISH = 120
 
 
-def find_steps(board: Board, most_moves: int | None, deadline: float) -> list[Relocation]:
-    """Steps are returned only if they leave the board better than it is, so repeating this always comes to an end."""
-    if most_moves == 0 or _is_at_rest(board):
+class _Plan(NamedTuple):
+    cost: Cost
+    moves: int
+    steps: list[Relocation]
+
+    def price(self) -> tuple[Cost, int]:
+        return self.cost, self.moves
+
+
+def find_steps(problem: MoveProblem, most_moves: int | None, deadline: float) -> list[Relocation]:
+    """Steps are returned only if they leave things better than they are, so repeating this always comes to an end."""
+    start = Placement(problem)
+    if most_moves == 0 or _is_at_rest(start) or not _can_move(start):
         return []
-    goal = find_goal(board, most_moves, deadline)
-    ordered = _in_order(board, goal)
-    options = [[], ordered[:most_moves]]
-    if len(ordered) != len(goal.leavers) or {step.piece for step in ordered} != set(goal.leavers):
-        # VMs are in each other's way. A search finds the shortest way round, if the board is small.
-        ideal = Layout(board, _pairs(board, goal)).cost()
-        options += [ordered[:count] for count in range(min(len(ordered), most_moves or len(ordered)))]
-        options.append(_searched(board, ideal, most_moves))
-    return min(options, key=lambda steps: (Layout(board, steps).cost(), len(steps)))
+    is_small = len(problem.vms) + sum(len(item.destinations) for item in problem.classes) <= _LARGEST_TO_POLISH
+    if is_small:
+        return min(_exact_plans(problem, most_moves, deadline, polish=True), key=_Plan.price).steps
+    goals = [[], *greedy_goals(problem)] if start.cost().violations else [[]]
+    plans = [_best_start_of(_evened_out(in_order(problem, goal)), most_moves) for goal in goals]
+    cost, moves, _steps = min(plans, key=_Plan.price)
+    if cost.violations and not (moves == most_moves and cost.violations < start.cost().violations):
+        exact = min(_exact_plans(problem, most_moves, deadline, polish=False), key=_Plan.price).steps
+        plans.append(_best_start_of(_evened_out(Placement(problem, exact)), most_moves))
+    return min(plans, key=_Plan.price).steps
 
 
-def _is_at_rest(board: Board) -> bool:
-    """Spares the usual run the solver."""
-    if Layout(board).cost()[1]:
+def _exact_plans(problem: MoveProblem, most_moves: int | None, deadline: float, polish: bool) -> Iterator[_Plan]:
+    goal = find_goal(problem, most_moves, deadline, polish)
+    ideal = Placement(problem, goal).cost()
+    ordered = _best_start_of(in_order(problem, goal), most_moves)
+    yield ordered
+    if ordered.cost > ideal or ordered.moves > len(goal):  # VMs are in each other's way.
+        yield _best_start_of(Placement(problem, search(problem, ideal, most_moves)), most_moves)
+
+
+def _evened_out(placement: Placement) -> Placement:
+    problem = placement.problem
+    even_out(placement)
+    direct: Goal = list({step.vm: step for step in placement.steps}.values())
+    if len(direct) == len(placement.steps):
+        return placement
+    # Some VM has moved twice, and may as well go straight to where it ends.
+    shorter = in_order(problem, [step for step in direct if step.spot != problem.vms[step.vm].spot])
+    return min(placement, shorter, key=lambda item: (item.cost(), len(item.steps)))
+
+
+def _best_start_of(placement: Placement, most_moves: int | None) -> _Plan:
+    """Where to stop. A sequence that is cut short may end in the middle of a swap."""
+    steps, stops = list(placement.steps), []
+    for moves in reversed(range(len(steps) + 1)):
+        if most_moves is None or moves <= most_moves:
+            stops.append((placement.cost(), moves))
+        if moves:
+            placement.undo()
+    cost, moves = min(stops)
+    return _Plan(cost, moves, steps[:moves])
+
+
+def _can_move(placement: Placement) -> bool:
+    return any(placement.has_room(item, spot) for item in placement.problem.classes for spot in item.destinations)
+
+
+def _is_at_rest(placement: Placement) -> bool:
+    """Whether nothing could be better even with all the room in the world. It spares the usual run the rest."""
+    problem = placement.problem
+    if placement.cost().violations:
         return False
-    for cohort in {piece.cohort for piece in board.pieces if piece.cohort.routes}:
-        policy = board.policies[cohort.group]
-        spots = [piece.spot for piece in board.pieces if piece.cohort.group == cohort.group]
+    for vm_class in (item for item in problem.classes if item.destinations):
+        policy, open_spots = problem.policies[vm_class.group], vm_class.destinations
+        spots = [problem.vms[index].spot for index in problem.members[vm_class.group]]
         domains, clusters = Counter(spot.domain for spot in spots), Counter(spot.cluster for spot in spots)
-        if policy.name == "balance" and max(domains.values()) - min(domains[s.domain] for s in cohort.routes) > 1:
+        if policy.name == "balance" and max(domains.values()) - min(domains[s.domain] for s in open_spots) > 1:
             return False
         if policy.weights:
             dearest = max(next_share_cost(held - 1, policy.weights[cluster]) for cluster, held in clusters.items())
-            if any(next_share_cost(clusters[s.cluster], policy.weights[s.cluster]) < dearest for s in cohort.routes):
+            if any(next_share_cost(clusters[s.cluster], policy.weights[s.cluster]) < dearest for s in open_spots):
                 return False
     return True
-
-
-def _pairs(board: Board, goal: Goal) -> list[Relocation]:
-    spots = {cohort: iter(arrivals) for cohort, arrivals in goal.arrivals.items()}
-    return [Relocation(index, next(spots[board.pieces[index].cohort])) for index in goal.leavers]
-
-
-def _in_order(board: Board, goal: Goal) -> list[Relocation]:
-    """As many of the goal's moves as can be made, with a detour wherever one frees the way."""
-    layout, arrivals = Layout(board), {cohort: list(spots) for cohort, spots in goal.arrivals.items()}
-    sets = {name: number for number, names in enumerate(board.together) for name in names}
-    pending = sorted(goal.leavers, key=lambda index: (sets.get(board.pieces[index].cohort.group, -1), index))
-    detoured: set[int] = set()
-    while pending:
-        if step := next(_open_steps(layout, pending, arrivals), None):
-            pending.remove(step.piece)
-            arrivals[board.pieces[step.piece].cohort].remove(step.spot)
-        else:
-            free = [
-                index for index in pending if index not in detoured and board.pieces[index].cohort.group not in sets
-            ]
-            detours = islice(_all_steps(layout, free), _MOST_DETOURS_TO_TRY)
-            helpful = (s for s in detours if any(_open_steps(Layout(board, [*layout.steps, s]), pending, arrivals)))
-            if (step := next(helpful, None)) is None:
-                break
-            detoured.add(step.piece)
-        layout.take(step)
-    return layout.steps
-
-
-def _open_steps(layout: Layout, pending: Sequence[int], arrivals: dict[Cohort, list[Spot]]) -> Iterator[Relocation]:
-    steps = (Relocation(index, spot) for index in pending for spot in arrivals[layout.pieces[index].cohort])
-    return filter(layout.admits, steps)
-
-
-def _all_steps(layout: Layout, pieces: Sequence[int]) -> Iterator[Relocation]:
-    return filter(
-        layout.admits, (Relocation(index, spot) for index in pieces for spot in layout.pieces[index].cohort.routes)
-    )
-
-
-def _searched(board: Board, ideal: Cost, most_moves: int | None) -> list[Relocation]:
-    """Breadth first, so the first way to a layout is the shortest."""
-    best, best_cost = list[Relocation](), Layout(board).cost()
-    queue, seen = deque([best]), {_key(Layout(board))}
-    work = 0
-    while queue and best_cost > ideal:
-        steps = queue.popleft()
-        for step in _all_steps(Layout(board, steps), range(len(board.pieces))):
-            if (work := work + len(board.pieces)) > _MOST_SEARCH_WORK:
-                return best
-            layout = Layout(board, [*steps, step])
-            if (key := _key(layout)) in seen:
-                continue
-            seen.add(key)
-            if (cost := layout.cost()) < best_cost:
-                best, best_cost = layout.steps, cost
-            if len(layout.steps) != most_moves:
-                queue.append(layout.steps)
-    return best
-
-
-def _key(layout: Layout) -> frozenset[object]:
-    return frozenset(Counter(layout.pieces).items())

@@ -14,6 +14,13 @@ Terms = Mapping[int, float]  # Coefficients by variable.
 
 # Polishing stops after a count of nodes and not of seconds, so that a slow machine finds the same plan.
 _POLISH_NODES = 500
+_TOLERANCE = 1e-5
+_OPTIONS = {
+    "output_flag": False,
+    "threads": 1,
+    "mip_rel_gap": 0.0,
+    "mip_heuristic_run_feasibility_jump": False,  # It takes longer to set up than most of these take to solve.
+}
 
 
 class OutOfTime(Exception):
@@ -76,16 +83,17 @@ class Program:
         solver.setOptionValue("mip_max_nodes", _POLISH_NODES)
         columns = list(range(len(self._upper)))
         for objective in filter(None, objectives):
-            solver.changeColsCost(len(columns), columns, [objective.get(column, 0.0) for column in columns])
-            solver.setSolution(len(columns), columns, best)
-            best = _run(solver, highspy, deadline) or best
-            reached = sum(cost * best[column] for column, cost in objective.items())
-            solver.addRow(-math.inf, reached + 1e-5, len(objective), list(objective), list(objective.values()))
+            if _value(objective, best) > _TOLERANCE:  # No cost is negative, so nothing beats none.
+                solver.changeColsCost(len(columns), columns, [objective.get(column, 0.0) for column in columns])
+                solver.setSolution(len(columns), columns, best)
+                best = _run(solver, highspy, deadline) or best
+            reached = _value(objective, best)
+            solver.addRow(-math.inf, reached + _TOLERANCE, len(objective), list(objective), list(objective.values()))
         return [round(value) for value in best]
 
     def _loaded(self, highspy: Any) -> Any:
         solver = highspy.Highs()
-        for option, value in (("output_flag", False), ("threads", 1), ("mip_rel_gap", 0.0)):
+        for option, value in _OPTIONS.items():
             solver.setOptionValue(option, value)
         count = len(self._upper)
         solver.addVars(count, [0.0] * count, self._upper)
@@ -98,6 +106,10 @@ class Program:
         lowers, uppers = [row[1] for row in self._rows], [row[2] for row in self._rows]
         solver.addRows(len(self._rows), lowers, uppers, len(columns), starts, columns, values)
         return solver
+
+
+def _value(objective: Terms, values: Sequence[float]) -> float:
+    return sum(cost * values[column] for column, cost in objective.items())
 
 
 def _run(solver: Any, highspy: Any, deadline: float) -> list[float] | None:

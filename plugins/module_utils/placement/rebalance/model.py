@@ -1,0 +1,169 @@
+"""States a deployment's VMs as a MoveProblem: where each may go, and whether by migration or by replacement."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from ...cloud.vms import Vm
+from ...findings import Findings
+from ...spec.model import CONTROL_PLANE, SEED, Group
+from ..existing.members import Members
+from ..existing.quorum import may_disturb
+from ..existing.removals import why_not_replace
+from ..existing.violations import Violation, find_violations, misplaced
+from ..filters.candidates import HostFinder, local_disk
+from ..filters.hardware import Hardware
+from ..model.formulation import coexisting_pairs, free_capacity
+from ..resolve.context import Context
+from ..solver.problem import Spot, Uses
+from .placement import Placement
+from .problem import Destination, MoveProblem, PlacedVm, Policy, Relocation, VmClass
+from .replacements import check_successors
+
+_ABANDONED = ("disabled", "failed", "offline")
+
+
+@dataclass(frozen=True)
+class Request:
+    healthy: Collection[Vm]
+    allow_replace: bool | None = None
+    evacuate: Collection[int] = ()
+    presumed_dead: Collection[str] = ()
+    unmigratable: Mapping[int, str] = field(default_factory=dict)  # Why a VM's migration failed in this run.
+    excluded: Collection[int] = ()
+    most_moves: int | None = None
+
+
+class MoveModel:
+    """`vms` and `problem.vms` are in the same order."""
+
+    def __init__(self, context: Context, members: Members, request: Request) -> None:
+        self.context, self.members, self.request = context, members, request
+        self.groups = [group for group in context.deployment.groups if group.role != SEED and members.kept[group.name]]
+        self._placed = {g.name: [vm for vm in members.kept[g.name] if context.spot_of(g, vm)] for g in self.groups}
+        self.vms = [vm for vms in self._placed.values() for vm in vms]
+        self._hardware = Hardware(self.groups)
+        finder = HostFinder(context, self._hardware, [], {*request.excluded, *request.evacuate})
+        self.candidates = {group.name: finder.of(group, context.targets(group)) for group in self.groups}
+        self._classes: dict[Hashable, VmClass] = {}
+        self._obstacles: dict[str, str] = {}
+
+    @cached_property
+    def problem(self) -> MoveProblem:
+        context, deployment, vms = self.context, self.context.deployment, []
+        for group in self.groups:
+            astray = {found.vms[0].id for found in misplaced(context, group, self._placed[group.name])}
+            for vm in self._placed[group.name]:
+                if spot := context.spot_of(group, vm):
+                    may_stay = vm.id not in astray and not self._why_it_must_leave(vm)
+                    vms.append(PlacedVm(self._class_of(group, vm), spot, self._holds(group, vm), may_stay))
+        policies = {
+            g.name: Policy(g.scheduling.policy, g.scheduling.max_per_domain, context.weights(g)) for g in self.groups
+        }
+        free = free_capacity(context, self.groups, self._hardware, [], [])
+        return MoveProblem(vms, free, policies, deployment.together_sets(), coexisting_pairs(deployment))
+
+    def violations_after(self, steps: Sequence[Relocation]) -> list[Violation]:
+        """With each VM on a host that it must leave."""
+        placement, found = Placement(self.problem, steps), []
+        if not placement.cost().violations:
+            return []
+        members: dict[str, list[Vm]] = {group.name: [] for group in self.groups}
+        for vm, (_class, spot, _holds, _may_stay) in zip(self.vms, placement.vms, strict=True):
+            host = self.context.snapshot.hosts.get(spot.host)
+            name = host.name if host else vm.host_name
+            moved = replace(vm, host_name=name, host_id=spot.host, cluster_id=spot.cluster, datastore_id=spot.datastore)
+            members[vm.group].append(moved)
+            if why := self._why_it_must_leave(moved):
+                found.append(Violation((), (moved,), f"{vm.name} is on host {host}, which {why}."))
+        return [*found, *find_violations(self.context, members)]
+
+    def may_still_run(self, vm: Vm) -> bool:
+        """Of a server that does not answer. A second one with its identity would harm etcd."""
+        host = self.context.host_of(vm)
+        is_unreachable = vm.state == "UNKNOWN" or bool(host and host.trouble in ("failed", "offline"))
+        return vm.group == CONTROL_PLANE and is_unreachable and vm.name not in self.request.presumed_dead
+
+    def risks_quorum(self, vm: Vm) -> bool:
+        return vm.group == CONTROL_PLANE and not may_disturb(vm, self.members.kept[CONTROL_PLANE], self.request.healthy)
+
+    def why_not_allowed_to_replace(self, vm: Vm) -> str:
+        request = self.request
+        # A failed migration is a fault to look into, and no reason to give up the VM's disks.
+        is_troubled = vm.id in request.unmigratable or vm.has_failed
+        allowed = bool(request.allow_replace) if is_troubled else request.allow_replace
+        return why_not_replace(self.context, vm, allowed, vm.name in request.presumed_dead)
+
+    def why_no_successor(self, vm: Vm) -> str:
+        if vm.group not in self._obstacles:
+            findings = Findings()
+            check_successors(self.context, Members(kept=self.members.kept), {vm.group: 1}, findings)
+            self._obstacles[vm.group] = "".join(
+                f"It cannot be replaced: {error.message}" for error in findings.errors[:1]
+            )
+        return self._obstacles[vm.group]
+
+    def _why_it_must_leave(self, vm: Vm) -> str:
+        host = self.context.host_of(vm)
+        if host and host.trouble in _ABANDONED:
+            return "has failed" if host.trouble == "failed" else f"is {host.trouble}"
+        return "is to be emptied" if vm.host_id in self.request.evacuate else ""
+
+    def _can_migrate(self, vm: Vm) -> bool:
+        if self.context.deployment.provisioner.has_server and vm.state != "RUNNING":
+            return False
+        host = self.context.host_of(vm)
+        is_free = not (vm.pci_count or vm.is_pinned or vm.is_locked or vm.id in self.request.unmigratable)
+        is_awake = vm.state in ("RUNNING", "POWEROFF") and bool(host and host.is_reachable)
+        return self.context.snapshot.caller.is_admin and is_free and (is_awake or self._can_restart(vm))
+
+    def _can_restart(self, vm: Vm) -> bool:
+        """A cold migration boots a dead host's VM elsewhere. If it still ran, two guests would share its disks."""
+        datastore = self.context.snapshot.datastores.get(-1 if vm.datastore_id is None else vm.datastore_id)
+        is_dead = vm.state == "UNKNOWN" and vm.name in self.request.presumed_dead
+        return is_dead and bool(datastore and datastore.is_shared)
+
+    def _class_of(self, group: Group, vm: Vm) -> VmClass:
+        is_free = not (self.may_still_run(vm) or self.risks_quorum(vm))
+        migrates = is_free and self._can_migrate(vm)
+        replaces = is_free and not (self.why_not_allowed_to_replace(vm) or self.why_no_successor(vm))
+        body = vm.cpu, vm.memory, vm.datastore_id, vm.disks, tuple(nic.network_id for nic in vm.nics)
+        key = group.name, replaces, migrates and body
+        if key not in self._classes:
+            slots = [slot for slot in self.candidates[group.name].slots if replaces and slot.spot.host >= 0]
+            successors = {slot.spot: Destination(slot.without("spread").uses, True, slot.rank) for slot in slots}
+            self._classes[key] = VmClass(group.name, successors | (self._migrations(group, vm) if migrates else {}))
+        return self._classes[key]
+
+    def _migrations(self, group: Group, vm: Vm) -> dict[Spot, Destination]:
+        """A live migration keeps the VM's datastore, networks and images, so the new host must have them all."""
+        snapshot = self.context.snapshot
+        if (datastore := snapshot.datastores.get(-1 if vm.datastore_id is None else vm.datastore_id)) is None:
+            return {}
+        images = (snapshot.images.get(disk.image_id) for disk in vm.disks if disk.image_id is not None)
+        parts = [
+            *(snapshot.networks.get(nic.network_id) for nic in vm.nics),
+            *(snapshot.datastores.get(image.datastore_id) for image in images if image),
+        ]
+        clusters = datastore.cluster_ids.intersection(*(part.cluster_ids for part in parts if part))
+        clusters &= {site.cluster.id for site in self.context.sites(group) if datastore in site.system_datastores}
+        size = sum(disk.size for disk in vm.disks if disk.is_on_system_datastore)
+        destinations = {}
+        for slot in self.candidates[group.name].slots:
+            if slot.spot.cluster in clusters and (host := snapshot.hosts.get(slot.spot.host)):
+                uses: Uses = ((("cpu", host.id), vm.cpu), (("memory", host.id), vm.memory))
+                uses += tuple(use for use in slot.uses if use[0][0] == "numa")
+                uses += () if datastore.is_shared or not size else ((local_disk(host, datastore.id)[0], size),)
+                spot = self.context.spot(group, slot.spot.cluster, host.id, datastore.id)
+                destinations[spot] = Destination(uses, False, slot.rank)
+        return destinations
+
+    def _holds(self, group: Group, vm: Vm) -> Uses:
+        host = self.context.host_of(vm)
+        has_its_devices = host is not None and vm.pci_count == len(group.pci)
+        devices = (
+            [use for use in self._hardware.uses(group, host) if use[0][0] == "pci"] if host and has_its_devices else []
+        )
+        return (("cpu", vm.host_id), vm.cpu), (("memory", vm.host_id), vm.memory), *devices

@@ -1,0 +1,119 @@
+"""Says why a violation is left. What the operator might allow is offered only after a plan with it has mended that."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from ...cloud.vms import Vm
+from ...findings import Path
+from ..existing.recovery import recovery_hint
+from ..existing.violations import Violation
+from ..filters.reasons import Reason, summed_up
+from ..model.formulation import lack
+from ..solver.problem import Ledger, Slot
+from .model import MoveModel, Request
+from .placement import Placement
+from .problem import Relocation
+from .sequence import find_steps
+
+
+def is_among(path: Path, vms: Collection[Vm], violations: Sequence[Violation]) -> bool:
+    """Whether that rule is still broken for one of these VMs."""
+    ids = {vm.id for vm in vms}
+    return any(found.path == path and any(vm.id in ids for vm in found.vms) for found in violations)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    model: MoveModel
+    steps: list[Relocation]
+    left: list[Violation]
+
+    def mends(self, violation: Violation) -> bool:
+        return not is_among(violation.path, violation.vms, self.left)
+
+
+class Obstacles:
+    def __init__(self, model: MoveModel, steps: Sequence[Relocation], deadline: float) -> None:
+        self._model, self._deadline = model, deadline
+        self._placement = Placement(model.problem, steps)
+        self._index = {vm.id: index for index, vm in enumerate(model.vms)}
+        self._trials: dict[Hashable, _Trial] = {}
+
+    def why_left(self, violation: Violation) -> str:
+        model, vms = self._model, violation.vms
+        if model.context.deployment.provisioner.seed_builds_cluster:
+            return "Cluster API manages these machines. Run oneks.cluster.site, then delete a Machine to replace it."
+        if not model.context.snapshot.hosts:
+            return f"User {model.context.snapshot.caller.name} needs the right USE on hosts to plan a move."
+        if failure := next(filter(None, (model.request.unmigratable.get(vm.id) for vm in vms)), None):
+            return failure
+        request = replace(model.request, most_moves=None)
+        if model.request.most_moves is not None and self.trial(request).mends(violation):
+            return "No move within max_moves can mend that."
+        sentences = []
+        if server := next(filter(model.may_still_run, vms), None):
+            sentences.append(f"{server.name} may still be running.")
+            request = replace(request, presumed_dead=(*request.presumed_dead, server.name))
+        elif unwell := next((vm for vm in vms if vm.state not in ("RUNNING", "POWEROFF")), None):
+            sentences.append(f"{unwell.name} is in state {unwell.state}. {recovery_hint(unwell)}")
+        presume = "Once you know that it is not, name it in oneks_presume_dead." if server else ""
+        if server and self.trial(request).mends(violation):
+            sentences.append(presume)
+        elif (trial := self.trial(replace(request, allow_replace=True), unlocked=True)).mends(violation):
+            sentences += [presume if sentences else "No migration can mend that.", self._what_to_allow(trial)]
+        elif member := next(filter(model.risks_quorum, vms), None):
+            sentences.append(
+                f"Moving {member.name} would risk etcd's quorum, since other control-plane nodes are not well."
+            )
+        else:
+            sentences += ["No move can mend that.", self._why_no_move(trial.model, vms)]
+        return " ".join(filter(None, sentences))
+
+    def trial(self, request: Request, unlocked: bool = False) -> _Trial:
+        key = tuple(request.presumed_dead), request.allow_replace, unlocked
+        if key not in self._trials:
+            members = self._model.members
+            if unlocked:
+                kept = {name: list(map(_unlocked, vms)) for name, vms in members.kept.items()}
+                members = replace(members, kept=kept)
+            model = MoveModel(self._model.context, members, request)
+            steps = find_steps(model.problem, None, self._deadline)
+            self._trials[key] = _Trial(model, steps, model.violations_after(steps))
+        return self._trials[key]
+
+    def _what_to_allow(self, trial: _Trial) -> str:
+        for step in trial.steps:
+            vm, destinations = self._model.vms[step.vm], trial.model.problem.vms[step.vm].vm_class.destinations
+            if vm.is_locked and not destinations[step.spot].replaces:
+                return f"{vm.name} is locked. If it may be moved, run `onevm unlock {vm.id}`."
+            if destinations[step.spot].replaces and (why := self._model.why_not_allowed_to_replace(vm)):
+                return f"{vm.name} would have to be replaced. {why}"
+        return ""
+
+    def _why_no_move(self, model: MoveModel, vms: Sequence[Vm]) -> str:
+        """`model` allows all that the operator could."""
+        vm = vms[-1]
+        if not model.problem.vms[self._index[vm.id]].vm_class.destinations and (why := model.why_no_successor(vm)):
+            return why
+        placement, group = self._placement, model.context.deployment.group(vm.group)
+        free = {resource: amount - placement.used[resource] for resource, amount in model.problem.free.items()}
+        ledger, reasons = Ledger([free, free]), dict(model.candidates[vm.group].rejected)
+
+        def reason_against(slot: Slot) -> Reason | None:
+            if rules := placement.rules_against(vm.group, slot.spot, placement.vms[self._index[vm.id]].spot):
+                return Reason("is full by policy spread" if vm.group in rules else "holds a group that it avoids")
+            return None if ledger.room(slot.uses, (0,), 1) else lack(group, slot, ledger)
+
+        for slot in model.candidates[vm.group].slots:
+            if slot.spot.host != vm.host_id and slot.spot.host >= 0:
+                if (reason := reason_against(slot.without("spread"))) is None:
+                    return model.why_no_successor(vm)
+                reasons[slot.spot.host] = reason
+        others = [reason for host_id, reason in reasons.items() if host_id != vm.host_id]
+        return f"No other host can take {vm.name}{f': {summed_up(others)}' if others else ''}."
+
+
+def _unlocked(vm: Vm) -> Vm:
+    return replace(vm, is_locked=False) if vm.is_locked else vm
