@@ -22,12 +22,12 @@ _UNDERSTOOD = [
 def create_vm(cloud: Cloud, user: Account, given: Template, hold: bool) -> Vm:
     vm = _draft(cloud, user, Template.of(given))
     networks = [find_network(cloud, user, nic) for nic in vm.template.vectors("NIC")]
-    images = [_find_image(cloud, user, disk) for disk in vm.template.vectors("DISK")]
+    images = [find_image(cloud, user, disk) for disk in vm.template.vectors("DISK")]
     try:
         for index, network in enumerate(networks):
-            _attach_nic(vm, index, network)
+            attach_nic(vm, vm.template.vectors("NIC")[index], index, network)
         for index, image in enumerate(images):
-            _attach_disk(vm, index, image)
+            attach_disk(vm, vm.template.vectors("DISK")[index], index, image)
         quotas.check(cloud, vm.uid, vm.gid, quotas.vm_charges(cloud, vm, "HOLD"))
         if membership := vm.user_template.vector("VMGROUP"):
             del vm.user_template["VMGROUP"]
@@ -95,7 +95,7 @@ def find_network(cloud: Cloud, user: Account, nic: Vector) -> Network:
     return network
 
 
-def _find_image(cloud: Cloud, user: Account, disk: Vector) -> Image | None:
+def find_image(cloud: Cloud, user: Account, disk: Vector) -> Image | None:
     volatile = "IMAGE_ID" not in disk and "IMAGE" not in disk
     return None if volatile else _find(cloud, user, cloud.images, disk, "IMAGE", "IMAGE")
 
@@ -104,8 +104,7 @@ def _listed(ids: Iterable[int]) -> str:
     return ",".join(map(str, sorted(ids)))
 
 
-def _attach_nic(vm: Vm, index: int, network: Network) -> None:
-    nic = vm.template.vectors("NIC")[index]
+def attach_nic(vm: Vm, nic: Vector, index: int, network: Network) -> None:
     nic.update(NETWORK=network.name, NETWORK_ID=str(network.id), NIC_ID=str(index))
     nic.update(BRIDGE="br0", BRIDGE_TYPE="linux", VN_MAD="bridge", TARGET=f"one-{vm.id}-{index}")
     nic.update(CLUSTER_ID=_listed(network.clusters), NAME=nic.get("NAME", f"NIC{index}"))
@@ -118,8 +117,7 @@ def _attach_nic(vm: Vm, index: int, network: Network) -> None:
         nic.update(leases.take(network, ("VM", vm.id), nic.get("IP", "")))
 
 
-def _attach_disk(vm: Vm, index: int, image: Image | None) -> None:
-    disk = vm.template.vectors("DISK")[index]
+def attach_disk(vm: Vm, disk: Vector, index: int, image: Image | None) -> None:
     disk.update(DISK_ID=str(index), TARGET=disk.get("TARGET", f"vd{chr(ord('a') + index % 26)}"))
     if image is None:
         if integer(disk.get("SIZE")) <= 0:

@@ -36,6 +36,8 @@ class Record:
     uid: int = 0
     gid: int = 0
     public: bool = False  # The permission bit OTHER_U.
+    group_uses: bool = False
+    group_manages: bool = False
     template: Template = field(default_factory=Template)
     lock: Lock | None = None
     created: int = field(default_factory=now)

@@ -77,7 +77,8 @@ def _identity(cloud: Cloud, record: Record) -> str:
 def _owned(cloud: Cloud, record: Record) -> str:
     permissions = (
         "<PERMISSIONS><OWNER_U>1</OWNER_U><OWNER_M>1</OWNER_M><OWNER_A>0</OWNER_A>"
-        f"<GROUP_U>{isinstance(record, Datastore):d}</GROUP_U><GROUP_M>0</GROUP_M><GROUP_A>0</GROUP_A>"
+        f"<GROUP_U>{record.group_uses or isinstance(record, Datastore):d}</GROUP_U>"
+        f"<GROUP_M>{record.group_manages:d}</GROUP_M><GROUP_A>0</GROUP_A>"
         f"<OTHER_U>{record.public:d}</OTHER_U><OTHER_M>0</OTHER_M><OTHER_A>0</OTHER_A></PERMISSIONS>"
     )
     lock = record.lock

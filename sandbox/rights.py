@@ -62,7 +62,7 @@ def may_deploy_to(cloud: Cloud, user: Account, host: Host) -> bool:
 
 
 def may_use(cloud: Cloud, user: Account, pool: Pool[R], record: Record) -> bool:
-    if user.is_admin or record.public or record.uid == user.id:
+    if user.is_admin or record.public or record.uid == user.id or (record.group_uses and record.gid in user.gids):
         return True
     if pool.tag in ("HOST", "CLUSTER"):
         return cloud.sees_hosts
@@ -80,7 +80,8 @@ def fetch(cloud: Cloud, user: Account, pool: Pool[R], object_id: int, right: Rig
     if right <= Right.USE:
         allowed = may_use(cloud, user, pool, record)
     else:
-        allowed = user.is_admin or (right == Right.MANAGE and record.uid == user.id)
+        manages = record.uid == user.id or (record.group_manages and record.gid in user.gids)
+        allowed = user.is_admin or (right == Right.MANAGE and manages)
         record.touch()
     locked = record.lock is not None and record.lock.level <= right and not past_lock
     if locked and user.is_admin:

@@ -1,6 +1,6 @@
 """The XML-RPC methods. Importing a module registers those that it defines."""
 
-from . import accounts, images, infrastructure, owned, reads, routers, vm_states, vms
+from . import accounts, images, infrastructure, owned, reads, routers, vm_hardware, vm_states, vms
 from .registry import dispatch, writes
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "owned",
     "reads",
     "routers",
+    "vm_hardware",
     "vm_states",
     "vms",
     "writes",

@@ -14,6 +14,7 @@ from .owned import updated
 from .registry import read, write
 
 CALLER = -1
+USERS = 1
 FIRST_OWN_GROUP = 100
 
 
@@ -79,6 +80,12 @@ def user_pool(cloud: Cloud, user: Account) -> str:
     return element("USER_POOL", *reversed(entries), _default_quotas(cloud))
 
 
+@read("grouppool.info")
+def group_pool(cloud: Cloud, user: Account) -> str:
+    visible = (group for group in cloud.groups if rights.may_use(cloud, user, cloud.groups, group))
+    return element("GROUP_POOL", *(element("GROUP", fields(ID=group.id, NAME=group.name)) for group in visible))
+
+
 @read("group.info")
 def group_info(cloud: Cloud, user: Account, gid: int, decrypt: bool = False) -> str:
     group = fetch(cloud, user, cloud.groups, user.gid if gid == CALLER else gid, Right.READ)
@@ -117,6 +124,16 @@ def update_user(cloud: Cloud, user: Account, uid: int, text: str, merge: int = 0
     account = fetch(cloud, user, cloud.users, uid, Right.MANAGE)
     account.template = updated(account.template, template.parse(text), merge)
     return uid
+
+
+@write("user.allocate")
+def allocate_user(cloud: Cloud, user: Account, name: str, password: str, driver: str, gids: list) -> int:  # type: ignore[type-arg]
+    """Every user has the sandbox's one password. The first group is the primary one."""
+    if not user.is_admin:
+        raise rights.denied(user, "Not authorized to perform CREATE USER.")
+    uid, (gid, *others) = cloud.users.next_id, gids or [USERS]
+    name = cloud.users.check_name(name)
+    return cloud.users.add(Account(id=uid, uid=uid, gid=gid, name=name, other_gids=set(others))).id
 
 
 @write("group.allocate")

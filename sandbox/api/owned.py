@@ -54,6 +54,19 @@ def _serve_common(kind: str, pool_of: Callable[[Cloud], Pool[R]], unique_names: 
             _hand_over(cloud, cloud.vms, cloud.vms[vm_id], uid, gid)
         return object_id
 
+    @write(f"{kind}.chmod")
+    def chmod(
+        cloud: Cloud, user: Account, object_id: int, uu: int, um: int, ua: int, gu: int, gm: int, ga: int, ou: int
+    ) -> int:
+        """Only the group's USE and MANAGE, and the others' USE, are kept."""
+        record = fetch(cloud, user, pool_of(cloud), object_id, Right.MANAGE)
+        for one in [record, *(cloud.vms[vm_id] for vm_id in (record.vms if isinstance(record, Router) else ()))]:
+            one.group_uses = one.group_uses if gu == UNCHANGED else bool(gu)
+            one.group_manages = one.group_manages if gm == UNCHANGED else bool(gm)
+            one.public = one.public if ou == UNCHANGED else bool(ou)
+            one.touch()
+        return object_id
+
     @write(f"{kind}.lock")
     def lock(cloud: Cloud, user: Account, object_id: int, level: int, test: bool = False) -> int:
         record = fetch(cloud, user, pool_of(cloud), object_id, Right.MANAGE, past_lock=True)
@@ -161,6 +174,22 @@ def allocate_vmgroup(cloud: Cloud, user: Account, text: str) -> int:
     given.pop("ROLE", None)
     vmgroups.check_rules(group)
     return pool.add(group).id
+
+
+@write("vmgroup.update")
+def update_vmgroup(cloud: Cloud, user: Account, group_id: int, text: str, merge: int = 0) -> int:
+    group = fetch(cloud, user, cloud.vmgroups, group_id, Right.MANAGE)
+    if members := sum(len(role.vms) for role in group.roles.values()):
+        raise Refused(f"Cannot update template. VM Group has {members} VMs")
+    group.template = updated(group.template, template.parse(text), merge)
+    return group_id
+
+
+@write("vrouter.update")
+def update_router(cloud: Cloud, user: Account, router_id: int, text: str, merge: int = 0) -> int:
+    router = fetch(cloud, user, cloud.routers, router_id, Right.MANAGE)
+    router.template = updated(router.template, template.parse(text), merge)
+    return router_id
 
 
 @write("vmgroup.roleadd")

@@ -22,7 +22,7 @@ def _visible(cloud: Cloud, user: Account, pool: Pool[R], owner: int = ALL) -> li
     """Newest first. A filter by owner goes through the index, and so costs nothing for others' objects."""
     if owner < GROUP:
         raise Refused("Incorrect filter_flag", BAD_REQUEST)
-    if owner == MINE or (pool.tag == "VM" and owner < 0 and not user.is_admin):
+    if owner == MINE:
         owner = user.id
     found: Iterable[R] = pool.by_owner.get(owner, {}).values() if owner >= 0 else pool
     if owner in (GROUP, MINE_AND_GROUP):
