@@ -41,7 +41,10 @@ def find_slips(variables: Iterable[str]) -> Iterator[str]:
 
 def _is_near(name: str, known: str) -> bool:
     # A whole word more or less, as in oneks_control_plane_vms, is another variable and no slip.
-    if abs(len(name) - len(known)) > _MOST_LETTERS_SLIPPED or not (known.startswith("oneks") and name.startswith("o")):
+    if abs(len(name) - len(known)) > _MOST_LETTERS_SLIPPED:
+        return False
+    # `deployments` may be anyone's variable, and one_name one of OpenNebula's own playbooks.
+    if not known.startswith("oneks") or (name.startswith("one_") and not name.startswith("one_ks")):
         return False
     return sorted(name) == sorted(known) or SequenceMatcher(None, name, known).ratio() >= _LEAST_LIKENESS
 

@@ -28,10 +28,11 @@ def advise_on_rules(context: Context, members: Members, findings: Findings) -> N
         by = group.scheduling.spread_by
         if members.wanted[group.name] and context.deployment.provisioner.makes_vms:
             message = (
-                f"OpenNebula has no rule for at most {group.scheduling.max_per_domain} to a {by}, "
-                f"so each VM of group {group.name} is tied to its own {by}."
+                f"OpenNebula has no rule for at most {counted(group.scheduling.max_per_domain, 'VM')} per {by}, "
+                f"so each VM of group {group.name} may run only in the {by} where it starts."
             )
-            findings.advise("hosts", group.origin("policy"), message, f"Use rebalance, not a flush, to empty a {by}.")
+            hint = f"`onehost flush` cannot move these VMs to another {by}. Use oneks.cluster.rebalance for that."
+            findings.advise("hosts", group.origin("policy"), message, hint)
 
 
 def advise_on_health(context: Context, members: Members, findings: Findings) -> None:
