@@ -21,6 +21,7 @@ check() {
 }
 
 main() {
+    await "is waiting for contextualisation to end" is_contextualised
     use_proxy
     # The router may still be booting, so the checks share some time to pass in.
     deadline=$(($(date +%s) + ONEKS_SECONDS))

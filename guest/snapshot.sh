@@ -1,6 +1,27 @@
 # shellcheck shell=sh
-# Saves etcd where RKE2's configuration says: on the server's disk, and in S3 if that is set up.
+# Saves etcd. With ONEKS_S3, RKE2's options for a bucket, it prints the name and the address of the snapshot there.
+# Without, the snapshot goes where RKE2's configuration says.
+
+# snapshots ARGUMENT...
+snapshots() {
+    rke2 etcd-snapshot "$@" >"$JOB_DIR/said" 2>&1 || fail "$(tail -n 15 "$JOB_DIR/said")"
+}
 
 main() {
-    output=$(rke2 etcd-snapshot save --name oneks-upgrade 2>&1) || fail "$(printf '%s\n' "$output" | tail -n 15)"
+    now "is saving a snapshot of etcd"
+    if [ -z "$ONEKS_S3" ]; then
+        snapshots save --name "$ONEKS_NAME"
+        return
+    fi
+    printf '%s\n' "$ONEKS_S3" >"$JOB_DIR/config.yaml"
+    trap 'rm -f "$JOB_DIR/config.yaml"' EXIT
+    snapshots save --config "$JOB_DIR/config.yaml" --name "$ONEKS_NAME"
+    name=$(sed -n 's/.*Snapshot \([^ ]*\) saved.*/\1/p' "$JOB_DIR/said" | tail -n 1)
+    # RKE2 reports success when the upload has failed, so the bucket is asked.
+    snapshots ls --config "$JOB_DIR/config.yaml"
+    awk -v name="$name" '$1 == name && $2 ~ /^s3:/ { print $1, $2; found = 1 } END { exit !found }' "$JOB_DIR/said" ||
+        fail "The snapshot did not reach the bucket.
+$(journalctl --no-pager --output cat --lines 200 --unit rke2-server | grep -i s3 | tail -n 3)"
+    # RKE2 never removes a snapshot that was asked for, and they would fill the disk.
+    rm -f "$ONEKS_DATA_DIR/server/db/snapshots/$name"
 }

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import time
 
 from . import history, lifecycle
 from .agent import Guest, GuestResult
@@ -57,6 +58,7 @@ def _report(vm: Vm, record: Vector, result: GuestResult | None) -> None:
     vm.touch()
     if result is None:
         record.update(STATUS="ERROR", RETURN_CODE="-1", STDOUT="", STDERR=_encode("Guest agent is not responding"))
+        vm.user_template["ERROR"] = f"{time.ctime()}: EXEC: Error executing the command: Guest agent is not responding"
     else:
         code = "" if result.return_code is None else str(result.return_code)
         record.update(STATUS="DONE", RETURN_CODE=code, STDOUT=_encode(result.stdout), STDERR=_encode(result.stderr))

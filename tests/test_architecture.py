@@ -34,7 +34,7 @@ def test_each_layer_imports_only_what_it_may():
 
 def test_only_cloud_names_an_rpc_method():
     method = re.compile(
-        r"(vm|vn|vrouter|vmgroup|template|document|image|user|group|host|cluster|system)(pool)?\.[a-z]+"
+        r"(vm|vn|vrouter|vmgroup|template|document|image|user|group|host|cluster|system)(pool)?\.(?!local$)[a-z]+"
     )
     found = files_with(lambda node: isinstance(node, ast.Constant) and method.fullmatch(str(node.value)))
     assert {name.partition("/")[0] for name in found} == {"cloud"}

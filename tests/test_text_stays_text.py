@@ -125,11 +125,11 @@ def test_names_map_to_distinct_valid_label_values(names):
 
 @pytest.mark.parametrize("pad", [None, Pad("p", "Zk3/+a9Q" * 40)], ids=["plain", "sealed"])
 def test_values_reach_a_guest_as_data(tmp_path, pad):
-    (tmp_path / "var/lib/oneks").mkdir(parents=True)
-    (tmp_path / "var/lib/oneks/pad-p").write_text(pad.text if pad else "")
+    (tmp_path / "run/oneks").mkdir(parents=True)
+    (tmp_path / "run/oneks/pad-p").write_text(pad.text if pad else "")
     values = {"A": "".join(PIECES), "B": "", "C": "'; touch made; '"}
     script = compose(
-        {**GUEST_SCRIPTS, "show": 'main() { printf "%s|" "$ONEKS_A" "$ONEKS_B" "$ONEKS_C"; }'}, "show", values, pad
+        {**GUEST_SCRIPTS, "show": 'main() { printf "%s|" "$ONEKS_A" "$ONEKS_B" "$ONEKS_C"; }'}, ["show"], values, pad
     )
     done = subprocess.run(
         ["/bin/sh", "-s"],

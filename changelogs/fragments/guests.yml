@@ -5,3 +5,12 @@ bugfixes:
     detached. It outlasts a server that answers 500 or not at all.
   - The router and the seed get SSH keys without their comments, where one would stop their scripts.
   - Under ``cluster_api``, ``flannel`` and ``none`` are refused, and validation says what LoadBalancer Services need.
+  - A node installs only once its contextualisation has ended, and RKE2 starts after that at every boot.
+  - An install runs detached for as long as its download grows. A download that breaks off is resumed or reported.
+  - A mirror serves the images of every network plugin.
+  - New nodes no longer get their topology labels and their own back from RKE2 at every start.
+  - The VMs of a router change one at a time, and the run waits until it serves, also before an old one ends.
+  - A server leaves the router before it leaves etcd. Without a router, the kubeconfig follows the servers.
+  - Guest commands stay under a host's limit, leave no ``ERROR`` on a VM, and say why a result does not come.
+minor_changes:
+  - "``oneks_kubernetes`` takes ``registries``, ``manifests``, ``ingress`` and ``backup_store``."

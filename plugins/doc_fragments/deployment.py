@@ -54,8 +54,9 @@ options:
     type: raw
   kubernetes:
     description: How Kubernetes is installed and reached. Its keys are kubeconfig, endpoint, api_names,
-      cni, rke2_config, ssh_keys, dns_servers, proxy, no_proxy, mirror, zone_by, seed_checks, opennebula_url,
-      ready_timeout, drain_timeout. docs/variables.md describes them.
+      cni, rke2_config, ssh_keys, dns_servers, proxy, no_proxy, mirror, registries, manifests, ingress,
+      backup_store, zone_by, seed_checks, opennebula_url, ready_timeout, drain_timeout. docs/variables.md
+      describes them.
     type: raw
   cluster:
     description: Overrides `deployment.cluster`.

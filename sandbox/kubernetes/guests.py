@@ -2,33 +2,22 @@
 programs that would download or start something."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 from ..agent import GuestResult
 from ..model import Vm
 from .endpoint import Endpoint
+from .programs import install_programs
 from .rke2 import Rke2
-
-# Each fails while $FAULTS has a file of its name whose text is part of its arguments, or of the VM's name.
-_PROGRAM = """#!/bin/sh
-name=${0##*/}
-echo "$name $*" >>"$ONEKS_ROOT/commands"
-if [ -f "$FAULTS/$name" ]; then
-    case "$* $VM_NAME" in *"$(cat "$FAULTS/$name")"*) echo "$name: it did not work" >&2; exit 1 ;; esac
-fi
-case $name in
-    curl) while [ $# -gt 1 ]; do
-        [ "$1" = --output ] && echo 'echo "$INSTALL_RKE2_VERSION" >"$ONEKS_ROOT/version"' >"$2"; shift; done ;;
-    journalctl) echo "fatal: token $(cat "$ONEKS_ROOT/etc/rancher/rke2/token") on $VM_NAME was refused" ;;
-    systemctl) case $2 in *start) touch "$ONEKS_ROOT/started" ;; esac ;;
-esac
-exit 0
-"""
 
 
 class Guests(Rke2):
-    """The VMs of one cluster, as a sandbox's `guest`. Put a VM's name in one of the three sets to make it fail so."""
+    """The VMs of one cluster, as a sandbox's `guest`. Put a VM's name in one of the three sets to make it fail so.
+
+    Each folder in `buckets` is a bucket of S3. There is one called `backups`.
+    """
 
     def __init__(self, folder: Path, kubernetes: Endpoint) -> None:
         super().__init__(kubernetes)
@@ -36,11 +25,11 @@ class Guests(Rke2):
         self.without_agent: set[str] = set()
         self.never_starting: set[str] = set()
         self.never_ready: set[str] = set()
-        for name in ("bin", "faults"):
-            (folder / name).mkdir(parents=True)
-        for name in ("curl", "systemctl", "journalctl", "nslookup", "ping", "rke2", "flock"):
-            (folder / "bin" / name).write_text(_PROGRAM)
-            (folder / "bin" / name).chmod(0o755)
+        self.buckets = folder / "buckets"
+        self._routers: list[Vm] = []
+        install_programs(folder / "bin")
+        for made in (folder / "faults", self.buckets / "backups"):
+            made.mkdir(parents=True)
 
     def root(self, vm: Vm) -> Path:
         return self.folder / f"vm-{vm.id}"
@@ -67,11 +56,32 @@ class Guests(Rke2):
         root = self.root(vm)
         (root / "var/log/one-appliance").mkdir(parents=True, exist_ok=True)
         (root / "var/log/one-appliance/configure.log").write_text("kind could not pull its image\n")
-        path = f"{self.folder}/bin:{os.environ['PATH']}"
-        environment = {"PATH": path, "ONEKS_ROOT": str(root), "FAULTS": f"{self.folder}/faults", "VM_NAME": vm.name}
+        if "VROUTER_ID" in vm.template:
+            self._show_the_router(vm, root)
+        if b"etcd-snapshot" in stdin:
+            (root / "etcd.json").write_text(self.snapshot())
+        environment = {
+            "PATH": f"{self.folder}/bin:{os.environ['PATH']}",
+            "ONEKS_ROOT": str(root),
+            "FAULTS": f"{self.folder}/faults",
+            "BUCKETS": str(self.buckets),
+            "VM_NAME": vm.name,
+        }
         done = subprocess.run(command.split(), input=stdin, env=environment, capture_output=True, check=False)
         if (root / "started").exists() and vm.name not in self.never_starting:
-            if vm.id not in self.joined:
+            if vm.id not in self.joined or (root / "restarted").exists():
+                (root / "restarted").unlink(missing_ok=True)
                 self.start(vm, root)
             self.kubernetes.set_ready(vm.name, vm.name not in self.never_ready)
         return GuestResult(done.returncode, done.stdout, done.stderr)
+
+    def _show_the_router(self, vm: Vm, root: Path) -> None:
+        """What `ip` and `ss` print. Of a router's VMs, the first to be up holds the addresses."""
+        if vm not in self._routers and vm.name not in self.never_starting:
+            self._routers.append(vm)
+        is_master = vm is next((other for other in self._routers if other.state in ("RUNNING", "HOTPLUG")), None)
+        addresses = [nic.get("VROUTER_IP") for nic in vm.template.vectors("NIC")] if is_master else []
+        context = vm.template.vector("CONTEXT")
+        ports = ["53", *(port for key, port in context.items() if re.fullmatch(r"\w+_HAPROXY_LB\d+_PORT", key))]
+        (root / "ip").write_text("".join(f"inet {address}/24\n" for address in addresses))
+        (root / "ss").write_text("" if vm.name in self.never_ready else "".join(f"*:{port} *:*\n" for port in ports))

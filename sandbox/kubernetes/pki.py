@@ -14,6 +14,8 @@ _PEM = serialization.Encoding.PEM
 
 
 class Authority:
+    days = 365  # For which a certificate lasts, as RKE2's do.
+
     def __init__(self, folder: Path) -> None:
         self.folder, self._key = folder, ec.generate_private_key(ec.SECP256R1())
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,7 +42,7 @@ class Authority:
     ) -> bytes:
         now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
         builder = x509.CertificateBuilder(
-            self._name, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+            self._name, subject, key.public_key(), x509.random_serial_number(), now - day, now + self.days * day
         )
         for extension in extensions:
             builder = builder.add_extension(extension, critical=True)

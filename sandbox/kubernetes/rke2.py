@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from ..model import Vm
+from .api import ImitatedApi
 from .endpoint import Endpoint, Object
 
 _ETCD = "etcd.rke2.cattle.io"
@@ -55,19 +56,39 @@ class Rke2:
         config = json.loads((root / "etc/rancher/rke2/config.yaml").read_text())
         token, is_server = (root / config["token-file"][1:]).read_text().strip(), "agent-token-file" in config
         labels = dict(label.split("=") for label in config["node-label"])
-        if ("server" in config) != bool(self._tokens):
+        is_known = vm.id in self.joined
+        if is_restored := (root / "restored.json").exists():
+            self._restore(root / "restored.json", token)
+        elif not is_known and ("server" in config) != bool(self._tokens):
             raise JoinRefused("Only the first server may start a cluster.")
-        if self._tokens and token != self._tokens["server" if is_server else "node"]:
+        if self._tokens and not is_known and token != self._tokens["server" if is_server else "node"]:
             raise JoinRefused("The token is wrong.")
-        if vm.name in self.kubernetes.nodes():
+        is_registered = vm.name in self.kubernetes.nodes()
+        if is_registered and not (is_known or is_restored):
             raise JoinRefused(f"Another node has the name {vm.name}.")
         if any("node-role.kubernetes.io" in key for key in labels):
             raise JoinRefused("A node-role label stops the kubelet.")
         self.secrets.append(token)
         if is_server:
             self._start_server(root, (root / config["agent-token-file"][1:]).read_text().strip())
-        self.kubernetes.register(vm.name, labels, annotations={f"{_ETCD}/node-name": vm.name} if is_server else {})
+        if is_registered:  # Whatever its manual says, RKE2 sets the labels at every start.
+            self.kubernetes.patch(f"/api/v1/nodes/{vm.name}", {"metadata": {"labels": labels}})
+        else:
+            self.kubernetes.register(vm.name, labels, annotations={f"{_ETCD}/node-name": vm.name} if is_server else {})
         self.joined[vm.id] = {**config, "version": (root / "version").read_text().strip()}
+
+    def snapshot(self) -> str:
+        """Of the imitated API only."""
+        return json.dumps({"tokens": self._tokens, "objects": dict(getattr(self.kubernetes, "objects", {}))})
+
+    def _restore(self, file: Path, token: str) -> None:
+        snapshot = json.loads(file.read_text())
+        file.unlink()
+        if token != snapshot["tokens"]["server"]:
+            raise JoinRefused("The snapshot was taken under another token.")
+        self._tokens = snapshot["tokens"]
+        if isinstance(self.kubernetes, ImitatedApi):
+            self.kubernetes.objects = snapshot["objects"]
 
     def _start_server(self, root: Path, agent_secret: str) -> None:
         if self._tokens.get("secret", agent_secret) != agent_secret:

@@ -41,7 +41,7 @@ def test_the_scheduler_spreads_the_example_over_hypervisors_by_labels_that_follo
     made = world(
         kind=RealKubernetes,
         workers=groups,
-        control_plane={"taints": ["only=servers:NoSchedule"], "scheduling": {"hosts": {"include": [0]}}},
+        control_plane={"taints": ["CriticalAddonsOnly=true:NoSchedule"], "scheduling": {"hosts": {"include": [0]}}},
     )
     made.operator.site()
     made.kubernetes.api.apply("/apis/apps/v1/namespaces/default/deployments/web", EXAMPLE)

@@ -135,7 +135,7 @@ def test_the_seed_names_a_failure_before_any_node_exists(world, program, when, s
     ("fault", "said"),
     [
         (lambda guests: guests.without_agent.add("shop-control-plane-0"), "has no guest agent"),
-        (lambda guests: guests.fail("curl", "shop-control-plane-0"), "Cannot download the installer"),
+        (lambda guests: guests.fail("curl", "shop-control-plane-0"), "Cannot download install.sh"),
         (lambda guests: guests.never_starting.add("shop-control-plane-0"), r"is starting RKE2(.|\n)*was refused"),
         (lambda guests: guests.never_starting.add("shop-control-plane-1"), r"has not registered(.|\n)*was refused"),
         (lambda guests: guests.fail("curl", ":6443"), "reach the API"),

@@ -27,6 +27,8 @@ class Key(StrEnum):
     RKE2 = "RKE2"
     LABELS = "LABELS"
     LEAVING = "LEAVING"
+    MANIFESTS = "MANIFESTS"
+    RESTORED = "RESTORED"
     PROVED = "PROVED"
     # Of a template, and of an imported image.
     CONTENT = "CONTENT"
@@ -39,6 +41,8 @@ class Key(StrEnum):
     ADDRESSES = "ADDRESSES"
     FOUNDER = "FOUNDER"
     CNI = "CNI"
+    AGREED = "AGREED"
+    RESTORING = "RESTORING"
     TOKEN = "TOKEN"
     REPLACING = "REPLACING"
     VMS = "VMS"

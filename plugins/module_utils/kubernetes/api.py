@@ -6,6 +6,7 @@ import base64
 import http.client
 import json
 import random
+import socket
 import ssl
 import tempfile
 import time
@@ -14,7 +15,7 @@ import urllib.request
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from .. import limits
 from ..errors import OneksError
@@ -46,12 +47,24 @@ class Api:
 
     def __init__(self, kubeconfig: Kubeconfig, timeout: float) -> None:
         self.kubeconfig, self._timeout = kubeconfig, timeout
-        self._opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=_context(kubeconfig)))
+        self._tls = _context(kubeconfig)
+        self._opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=self._tls))
 
     def accepts_us(self) -> bool:
         with suppress(ApiError):
             return bool(self._attempt("GET", "/api/v1/nodes?limit=1", None, ""))
         return False
+
+    def served_certificate(self) -> bytes | None:
+        """In DER. None where the API is reached only through a proxy."""
+        url = urlsplit(self.kubeconfig.server)
+        with (
+            suppress(OSError),
+            socket.create_connection((url.hostname, url.port), self._timeout) as plain,
+            self._tls.wrap_socket(plain, server_hostname=url.hostname) as secured,
+        ):
+            return secured.getpeercert(binary_form=True)
+        return None
 
     def get(self, path: str) -> Object | None:
         return self._unless_missing("GET", path)

@@ -1,49 +1,39 @@
-"""Runs the scripts of guest/ in VMs, through OpenNebula and the guest agent."""
+"""Runs jobs in VMs, through OpenNebula and the guest agent."""
 
 from __future__ import annotations
 
-import base64
-import secrets
-import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..cloud.client import Client
-from ..cloud.snapshot import read_vms
-from ..cloud.template import encoded
+from ..cloud.commands import MISSING_PROBE, clear_command_error, may_lack_the_probe, read_host_with_its_vms
+from ..cloud.lookups import read_vms
 from ..cloud.vms import Vm
-from ..errors import OneksError, UncertainWrite, WrongState
+from ..errors import OneksError, Stalled
 from ..waiter import Waiter
-from .script import Pad, compose, pad_bytes
+from ..wording import listed
+from .command import Command, Output
+from .job import Conversation, Dialogue, Job
 
-# The driver splits and quotes the command, so it is fixed, and all else goes on stdin.
-_COMMAND = "/bin/sh -s"
-_SECRET_MARK = "# oneks secret\n"  # 15 bytes, so that its base64 starts that of the script.
-_MOST_PAD_BYTES = 30_000  # An output must fit in one datagram, and an input in about 96 KB.
+# A host sends all its results in one datagram, and loses them if they pass about 40 KB. Some room is left for others.
+HOST_OUTPUT_BYTES = 32_000
+_LONGEST_WAIT = 20
 _WIPE_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Job:
-    vm: Vm
-    doing: str  # What follows the VM's name while it is awaited: "is installing RKE2".
-    script: str  # Empty for one that does nothing.
-    values: Mapping[str, object] = field(default_factory=dict, repr=False)
-    is_secret: bool = False  # Its output, or anything else of it, must not stay in the VM.
-    has_secret_values: bool = False
-    usual_seconds: float = 60  # After these its result counts as lost, and it is sent again.
+class _Errand:
+    def __init__(self, vm: Vm, dialogue: Dialogue) -> None:
+        self.vm, self._dialogue = vm, dialogue
+        self.command = next(dialogue)
+        self.output: Output | None = None
 
-
-@dataclass(frozen=True)
-class Output:
-    succeeded: bool
-    text: str = field(repr=False)
-    errors: str = field(repr=False)
-
-
-def holds_a_secret(vm: Vm) -> bool:
-    return vm.last_command.get("STDIN", "").startswith(encoded(_SECRET_MARK))
+    def go_on(self, output: Output) -> None:
+        try:
+            self.command = self._dialogue.send(output)
+        except StopIteration as end:
+            self.output = end.value
 
 
 @dataclass(frozen=True)
@@ -53,89 +43,82 @@ class Guests:
     scripts: Mapping[str, str]
 
     def run(self, jobs: Sequence[Job], seconds: float) -> list[Output]:
-        """Runs one job in each VM, all at once. Every script can be run twice, since a result can be lost."""
+        """Runs one job in each VM, all at once, until nothing has progressed for `seconds`.
+
+        Every script can be run twice, since a result can be lost.
+        """
         if "common" not in self.scripts:
             raise OneksError("The guest scripts are missing: call the module by its name, so that its action runs.")
+        wait = min(_LONGEST_WAIT, int(seconds // 6))
+        errands = [_Errand(job.vm, Conversation(job, self.scripts, wait).commands()) for job in jobs]
         try:
-            pads = self._fetch_pads([job for job in jobs if job.has_secret_values], seconds)
-            scripts = (compose(self.scripts, job.script, job.values, pads.get(job.vm.id)) for job in jobs)
-            errands = [_Errand(self.client, job, script) for job, script in zip(jobs, scripts, strict=True)]
             self._see_through(errands, seconds)
         except OneksError:
             with suppress(OneksError):  # The next run wipes what this one cannot.
-                self.wipe([job.vm for job in jobs if job.is_secret], min(seconds, _WIPE_SECONDS))
+                self.wipe([errand.vm for errand in errands if errand.output is None], min(seconds, _WIPE_SECONDS))
             raise
-        self.wipe([job.vm for job in jobs if job.is_secret])
         return [errand.output for errand in errands if errand.output]
 
     def wipe(self, vms: Sequence[Vm], seconds: float = _WIPE_SECONDS) -> None:
         """A VM shows its last command and that command's output, until the next takes their place."""
-        jobs = (Job(vm, "is forgetting its last command", "", usual_seconds=0) for vm in vms)
-        self._see_through([_Errand(self.client, job, "") for job in jobs], seconds)
 
-    def _fetch_pads(self, jobs: Sequence[Job], seconds: float) -> dict[int, Pad]:
-        name, errands = secrets.token_hex(8), []
-        for job in jobs:
-            if (size := pad_bytes(job.values)) > _MOST_PAD_BYTES:
-                raise OneksError(f"The configuration of {job.vm.name} is too large to send through the guest agent.")
-            script = compose(self.scripts, "pad", {"PAD": name, "BYTES": size})
-            errands.append(_Errand(self.client, Job(job.vm, job.doing, "pad", is_secret=True), script))
-        self._see_through(errands, seconds)
-        pads = {errand.job.vm.id: Pad(name, errand.output.text) for errand in errands if errand.output}
-        if short := next((job for job in jobs if not pads[job.vm.id].covers(job.values)), None):
-            raise OneksError(f"{short.vm} could not write to /var/lib/oneks, or lacks head, base64 or tr.")
-        return pads
+        def forget() -> Dialogue:
+            return (yield Command("", "is forgetting its last command", is_secret=False))
+
+        self._see_through([_Errand(vm, forget()) for vm in vms], seconds)
 
     def _see_through(self, errands: Sequence[_Errand], seconds: float) -> None:
+        causes: dict[int | None, str] = {}
+
         def outstanding() -> list[str]:
             open_errands = [errand for errand in errands if errand.output is None]
-            vms = read_vms(self.client, [errand.job.vm.id for errand in open_errands])
-            return [phrase for errand in open_errands if (phrase := errand.advance(vms[errand.job.vm.id]))]
+            vms = read_vms(self.client, [errand.vm.id for errand in open_errands])
+            for errand in open_errands:
+                errand.vm = vms[errand.vm.id]
+            self._advance(open_errands)
+            for errand in open_errands:
+                if errand.command.is_lost and errand.vm.host_id not in causes:
+                    causes[errand.vm.host_id] = self._why_lost(errand.vm, {item.vm.id for item in errands})
+                    self.waiter.report(causes[errand.vm.host_id])
+            return [f"{errand.vm.name} {errand.command.phrase}" for errand in open_errands if errand.output is None]
 
-        self.waiter.until(outstanding, seconds)
+        try:
+            self.waiter.until(outstanding, seconds)
+        except Stalled as error:
+            # With a short patience, the wait ends before a result has been given up on.
+            silent = next((item.vm for item in errands if item.output is None and item.command.is_silent), None)
+            cause = self._why_lost(silent, {item.vm.id for item in errands}) if silent else ""
+            raise Stalled(f"{error} {cause}".strip()) from None
 
+    def _advance(self, errands: Sequence[_Errand]) -> None:
+        for errand in (errand for errand in errands if errand.command.is_sent):
+            errand.command.advance(self.client, errand.vm)
+            if output := errand.command.output:
+                errand.go_on(output)
+                if errand.output:
+                    clear_command_error(self.client, errand.vm)
+        awaited: Counter[int | None] = Counter()
+        for errand in errands:
+            if errand.command.is_sent and errand.output is None:
+                awaited[errand.vm.host_id] += errand.command.most_output
+        for errand in (errand for errand in errands if not errand.command.is_sent):
+            host, size = errand.vm.host_id, errand.command.most_output
+            if not awaited[host] or awaited[host] + size <= HOST_OUTPUT_BYTES:
+                errand.command.advance(self.client, errand.vm)
+                awaited[host] += size
 
-class _Errand:
-    def __init__(self, client: Client, job: Job, script: str) -> None:
-        self.job, self._client = job, client
-        self.output: Output | None = None
-        # A host may report an earlier command's result late, so each output starts with a word of its own.
-        self._nonce = secrets.token_hex(8)
-        self._stdin = encoded(f"{_SECRET_MARK * job.is_secret}echo {self._nonce}\n{script}")
-        self._since = time.monotonic()
-        self._agent_is_down = False
-
-    def advance(self, vm: Vm) -> str | None:
-        """Takes the next step, and says what is still awaited."""
-        if not (vm.is_running or vm.is_starting):
-            raise OneksError(f"{vm} is in state {vm.state}, so it cannot run a command.")
-        status, is_ours = vm.last_command.get("STATUS"), vm.last_command.get("STDIN") == self._stdin
-        if is_ours and (output := self._result(vm.last_command)):
-            self.output = output
-            return None
-        if is_ours and status:
-            self._agent_is_down = status == "ERROR" or (self._agent_is_down and status == "EXECUTING")
-        is_overdue = time.monotonic() - self._since >= self.job.usual_seconds
-        if vm.state == "RUNNING" and (is_overdue or not (status == "EXECUTING" or (is_ours and not status))):
-            with suppress(WrongState, UncertainWrite):  # The next look shows what came of it.
-                if status == "EXECUTING":
-                    self._client.write("vm.cancelexec", vm.id)
-                else:
-                    self._since = time.monotonic()
-                    self._client.write("vm.exec", vm.id, _COMMAND, self._stdin)
-        return f"{vm.name} {'has no guest agent that answers' if self._agent_is_down else self.job.doing}"
-
-    def _result(self, command: Mapping[str, str]) -> Output | None:
-        if not self.job.script:
-            return Output(True, "", "")
-        nonce, _newline, text = _decoded(command.get("STDOUT", "")).partition("\n")
-        if command.get("STATUS") != "DONE" or nonce != self._nonce:
-            return None
-        return Output(command.get("RETURN_CODE") == "0", text, _decoded(command.get("STDERR", "")))
-
-
-def _decoded(text: str) -> str:
-    try:
-        return base64.b64decode(text).decode(errors="replace")
-    except ValueError:
-        return ""
+    def _why_lost(self, vm: Vm, our_ids: set[int]) -> str:
+        lost = f"Host {vm.host_name} has not returned the result of a command in {vm.name}."
+        rebooted = "A VM that reboots with a command pending stops the results of the others on its host."
+        if vm.host_id is None or (found := read_host_with_its_vms(self.client, vm.host_id)) is None:
+            cure = "Ask an administrator to look for one, and to check that the host's monitor driver is not qemu."
+            return f"{lost} {rebooted} {cure}"
+        host, vms = found
+        if pending := [
+            item for item in vms if item.id not in our_ids and item.last_command.get("STATUS") == "EXECUTING"
+        ]:
+            cure = f"`onevm exec-cancel {','.join(str(item.id) for item in pending)}`"
+            lost += f" {rebooted} A command is pending in {listed(pending)}. If it is stuck, run {cure}."
+        if may_lack_the_probe(host):
+            lost += f" The host's monitor driver is qemu, which lacks the probe for results. {MISSING_PROBE}"
+        return lost

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import MissingLibrary, OneksError
+from .private_file import real_path, unwritable_folder, write_privately
 
 try:
     import yaml
@@ -58,7 +57,7 @@ class KubeconfigFile:
 
     @classmethod
     def at(cls, path: str, name: str) -> KubeconfigFile:
-        return cls(Path(os.path.realpath(os.path.expanduser(path))), name)
+        return cls(real_path(path), name)
 
     def read(self) -> Kubeconfig | None:
         """Refuses a file that holds anything else, so that a path such as ~/.kube/config costs nobody their work."""
@@ -80,19 +79,15 @@ class KubeconfigFile:
                 return None
         except OneksError as error:
             return str(error)
-        folder = next(parent for parent in self.path.parents if os.path.exists(parent))
-        return None if os.access(folder, os.W_OK) else f"The kubeconfig cannot be written: {folder} is not writable."
+        folder = unwritable_folder(self.path)
+        return f"The kubeconfig cannot be written: {folder} is not writable." if folder else None
 
     def holds(self, kubeconfig: Kubeconfig) -> bool:
         return self.read() == kubeconfig and self.path.stat().st_mode & 0o777 == 0o600
 
     def write(self, kubeconfig: Kubeconfig) -> None:
         try:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            descriptor, draft = tempfile.mkstemp(dir=self.path.parent)  # With mode 0600 from the start.
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                file.write(kubeconfig.text(self.name))
-            os.replace(draft, self.path)
+            write_privately(self.path, kubeconfig.text(self.name))
         except OSError as error:
             raise OneksError(f"The kubeconfig {self.path} cannot be written: {error.strerror}.") from None
 

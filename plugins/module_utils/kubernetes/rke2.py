@@ -18,8 +18,6 @@ _INSTALLER = "https://get.rke2.io"
 _RELEASES = "https://github.com/rancher/rke2/releases/download"
 _CONFIG_DIR = "/etc/rancher/rke2"
 _NEVER_PROXIED = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "localhost", ".svc", ".cluster.local")
-# A kubelet refuses to start with a label of these domains, but for a few.
-_RESERVED_LABEL = re.compile(r"(?!topology\.kubernetes\.io/(?:zone|region)$)(?:.*\.)?(?:kubernetes|k8s)\.io/.*")
 _TOKEN = re.compile(r"K10[0-9a-f]+::\S+|\b[0-9a-f]{64}\b")
 
 
@@ -74,7 +72,7 @@ def node_config(
         "node-name": name,
         "token-file": f"{_CONFIG_DIR}/token",
         "server": join_at and url_at(join_at, JOIN_PORT),
-        "node-label": [f"{key}={value}" for key, value in labels.items() if not _RESERVED_LABEL.fullmatch(key)],
+        "node-label": [f"{key}={value}" for key, value in labels.items()],
         "node-taint": list(group.taints),
     }
     if group.role == CONTROL_PLANE:

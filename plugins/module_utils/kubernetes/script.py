@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import string
-from collections.abc import Iterator, Mapping
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..cloud.template import encoded
 
 _DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
+_PIECE, _LAST_PIECE = 22_000, 4_000  # In characters. The last one shares its command with the job's values.
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,31 @@ def pad_bytes(values: Mapping[str, object]) -> int:
     return sum(len(encoded(str(value))) for value in values.values()) * 3 // 4
 
 
-def compose(scripts: Mapping[str, str], name: str, values: Mapping[str, object], pad: Pad | None = None) -> str:
+def compose(
+    scripts: Mapping[str, str],
+    names: Sequence[str],
+    values: Mapping[str, object],
+    pad: Pad | None = None,
+    entry: str = "main",
+) -> str:
+    parts = [scripts["common"], *_assignments(values, pad), *(scripts[name] for name in names)]
+    # Every command stays in the accounting records, so the comments are left behind.
+    lines = [line for part in parts for line in part.splitlines() if line and not line.lstrip().startswith("#")]
     # The shell reads its script from stdin, so nothing else may.
-    return "\n".join([scripts["common"], *_assignments(values, pad), scripts[name], "main </dev/null", ""])
+    return "\n".join([*lines, f"{entry} </dev/null", ""])
+
+
+def archive_pieces(files: Mapping[str, bytes]) -> list[str]:
+    """What guest/files.sh puts together and unpacks."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", format=tarfile.USTAR_FORMAT) as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = len(content), 0o600
+            archive.addfile(member, io.BytesIO(content))
+    text = base64.b64encode(packed.getvalue()).decode()
+    pieces = [text[start : start + _PIECE] for start in range(0, len(text), _PIECE)]
+    return pieces if len(pieces[-1]) <= _LAST_PIECE else [*pieces, ""]
 
 
 def _assignments(values: Mapping[str, object], pad: Pad | None) -> Iterator[str]:

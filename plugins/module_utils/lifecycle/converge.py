@@ -13,6 +13,7 @@ from ..placement.planner import make_verdict
 from ..placement.verdict import Intent, Invalid, Plan, PlannedVm
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER
 from ..spec.parse import Parsed
+from .balancer import balancer_steps
 from .building import build
 from .changes import Change, Step
 from .dispatch import planned_spot
@@ -22,7 +23,7 @@ from .ownership import handover_steps
 from .policy import membership_steps, rule_steps, vm_group_steps
 from .provisioner import Provisioner
 from .record import record_steps
-from .router import balancer_steps, router_steps
+from .router import router_steps
 from .run import Run, Work
 
 
@@ -85,10 +86,19 @@ class _Difference:
         for role in (ROUTER, SEED, CONTROL_PLANE, WORKER):
             if batch := [planned for planned in self._unfinished if planned.group.role == role]:
                 changes = [self._arrival(planned) for planned in batch if planned.needs_a_host]
-                yield Step(changes, partial(build, self.provisioner, context, batch), outdates_plan=True)
+                yield Step(changes, partial(self._build, batch), outdates_plan=True)
         yield from rule_steps(run.client, context, members, self.scope.groups)
-        if self.scope.groups & {ROUTER, CONTROL_PLANE} and self._is_ours(ROUTER):
-            yield from balancer_steps(run, context, members.kept[ROUTER])
+        if self._is_ours(ROUTER) and self._concerns_the_router():
+            yield from balancer_steps(self.provisioner, context, members.kept[ROUTER])
+
+    def _concerns_the_router(self) -> bool:
+        ingress = self.plan.context.deployment.kubernetes.ingress
+        return not self.scope.groups.isdisjoint({ROUTER, CONTROL_PLANE, *(ingress.groups if ingress else ())})
+
+    def _build(self, batch: list[PlannedVm]) -> None:
+        build(self.provisioner, self.plan.context, batch)
+        if batch[0].group.role == ROUTER:
+            self.provisioner.await_routers(self.plan.context)
 
     def _is_ours(self, name: str) -> bool:
         return self.provisioner.leaves_to_us(name)

@@ -45,7 +45,11 @@ class Provisioner:
         return [vm for vm in vms if vm.is_running]
 
     def enlist(self, context: Context, vm: Vm, version: str | None) -> None:
-        """Makes a replacement a Ready node, of the given version or else of the cluster's."""
+        """Makes a replacement a Ready node, of the given version or else of the cluster's, or a working router."""
+
+    def await_routers(self, context: Context) -> Collection[int]:
+        """Waits until the router serves, where its guests can be asked. Returns the ids of the VMs that serve."""
+        return ()
 
     def back_up(self, context: Context) -> None:
         """Saves the cluster's state before an upgrade."""

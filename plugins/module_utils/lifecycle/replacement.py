@@ -19,8 +19,8 @@ from ..placement.planner import current_context
 from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
 from ..placement.verdict import Invalid, PlannedVm, Verdict
-from ..spec.model import CONTROL_PLANE, ROUTER
 from ..spec.parse import Parsed
+from .balancer import update_balancers
 from .building import create, enrol
 from .changes import Change, Step
 from .converge import Scope, bring_up, converge
@@ -28,7 +28,6 @@ from .dispatch import await_running, dispatch
 from .gate import confirm
 from .provisioner import Provisioner
 from .record import census, remember
-from .router import balancer_steps
 
 
 @dataclass(frozen=True)
@@ -85,19 +84,14 @@ class Replacer:
         enrol(run, context, batch)
         dispatch(run, context, batch)
         await_running(run, context, batch)
-        context = self._update_router(group.name)
+        context = self.context()
         provisioner.enlist(context, next(vm for vm in context.owned.vms if vm.id in batch), version)
+        # One change of the router, and so one pause, serves for both VMs.
+        update_balancers(provisioner, context, without=[old])
         if not removes_first:
             provisioner.remove(self.context(), removals)
-            context = self._update_router(group.name)
+            context = self.context()
         remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: None})
-
-    def _update_router(self, group: str) -> Context:
-        context = self.context()
-        routers = context.owned.vms_of(ROUTER) if group == CONTROL_PLANE else []
-        for step in balancer_steps(self.provisioner.run, context, routers):
-            step.apply()
-        return context
 
     def _finish(self, group: str) -> None:
         context = self.context()

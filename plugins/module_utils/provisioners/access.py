@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,9 @@ from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..kubernetes.api import Api, ApiError
-from ..kubernetes.guest import Guests, Job, holds_a_secret
+from ..kubernetes.command import holds_a_secret
+from ..kubernetes.guest import Guests
+from ..kubernetes.job import Job
 from ..kubernetes.kubeconfig import Kubeconfig, KubeconfigFile
 from ..kubernetes.rke2 import API_PORT, Secrets, log_tail, url_at
 from ..lifecycle.changes import Change, Step
@@ -22,6 +24,7 @@ from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE
 
 _SECONDS_FOR_A_SHORT_COMMAND = 150
+_LARGE_OUTPUT = 8_000  # In bytes: a kubeconfig, or the end of a log.
 
 
 def servers_of(owned: OwnedObjects) -> list[Vm]:
@@ -33,15 +36,16 @@ def servers_of(owned: OwnedObjects) -> list[Vm]:
     return [vm for vm in living if is_managed or vm.marked(Key.JOINED)]
 
 
-def api_address(owned: OwnedObjects, without: Vm | None = None) -> str | None:
+def api_address(owned: OwnedObjects, without: Collection[Vm] = ()) -> str | None:
     """The router's public address, or with no router a server's own."""
     if owned.routers:
         return owned.routers[0].addresses[0]
-    servers = (vm for vm in servers_of(owned) or owned.vms_of(CONTROL_PLANE) if not without or vm.id != without.id)
+    leaving = {vm.id for vm in without}
+    servers = (vm for vm in servers_of(owned) or owned.vms_of(CONTROL_PLANE) if vm.id not in leaving)
     return next((vm.addresses[0] for vm in sorted(servers, key=lambda vm: not vm.is_running) if vm.addresses), None)
 
 
-def api_url(owned: OwnedObjects, endpoint: str = "", without: Vm | None = None) -> str | None:
+def api_url(owned: OwnedObjects, endpoint: str = "", without: Collection[Vm] = ()) -> str | None:
     if endpoint:
         return f"https://{endpoint}" if ":" in endpoint else f"https://{endpoint}:{API_PORT}"
     address = api_address(owned, without)
@@ -58,7 +62,7 @@ class Access:
     def guests(self) -> Guests:
         return Guests(self._run.client, self._run.waiter, self._run.options.get("guest_scripts") or {})
 
-    def api(self, context: Context, without: Vm | None = None) -> Api:
+    def api(self, context: Context, without: Collection[Vm] = ()) -> Api:
         self._kubeconfig = self._kubeconfig or self._from_the_file(context) or self.secrets(context).kubeconfig
         url = api_url(context.owned, context.deployment.kubernetes.endpoint, without)
         return Api(replace(self._kubeconfig, server=url or ""), self._run.options["api_timeout"])
@@ -90,13 +94,20 @@ class Access:
         return self._secrets
 
     def read_secrets(self, context: Context, server: Vm, seconds: float) -> Secrets | None:
-        job = Job(server, "is being asked for the kubeconfig", "secrets", is_secret=True)
+        job = Job(server, "is being asked for the kubeconfig", "secrets", is_secret=True, most_output=_LARGE_OUTPUT)
         seconds = min(seconds, context.deployment.kubernetes.ready_timeout)
         self._secrets = Secrets.parse(self.guests.run([job], seconds)[0].text)
         return self._secrets
 
     def end_of_log(self, context: Context, vm: Vm, unit: str = "", file: str = "") -> str:
-        job = Job(vm, "is being asked for its log", "log", {"UNIT": unit, "FILE": file}, is_secret=True)
+        job = Job(
+            vm,
+            "is being asked for its log",
+            "log",
+            {"UNIT": unit, "FILE": file},
+            is_secret=True,
+            most_output=_LARGE_OUTPUT,
+        )
         try:
             output = self.guests.run(
                 [job], min(_SECONDS_FOR_A_SHORT_COMMAND, context.deployment.kubernetes.ready_timeout)
@@ -115,6 +126,12 @@ class Access:
             yield Step(
                 [Change("write", "kubeconfig", str(file.path))], lambda: file.write(self.api(context).kubeconfig)
             )
+
+    def repoint_the_kubeconfig(self, context: Context, api: Api) -> None:
+        """Without a router it names a server, and that one may be about to end."""
+        if (file := self.file(context)) and (written := file.read()) and written.server != api.kubeconfig.server:
+            file.write(api.kubeconfig)
+            self._run.note([Change("write", "kubeconfig", str(file.path))])
 
     def file(self, context: Context) -> KubeconfigFile | None:
         path = context.deployment.kubernetes.kubeconfig

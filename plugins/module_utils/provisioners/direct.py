@@ -11,25 +11,30 @@ from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..kubernetes.api import Api, ApiError
 from ..kubernetes.drain import cordon, drain, leave_etcd, uncordon
-from ..kubernetes.guest import Job
 from ..kubernetes.nodes import VM_ID, Node, read_nodes
-from ..kubernetes.rke2 import log_tail
+from ..lifecycle.balancer import update_balancers
 from ..lifecycle.changes import Change, Step
 from ..lifecycle.gate import changes_of, confirm, end_vms
-from ..lifecycle.record import mark
+from ..lifecycle.record import mark, remember
+from ..placement.checks.rke2 import running_agreement
 from ..placement.existing.members import find_members
 from ..placement.existing.quorum import may_disturb
 from ..placement.existing.removals import Cause, Removal
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED
+from ..spec.rke2_options import store_options
 from .access import WithKubernetes, servers_of
+from .backing_up import save_snapshots
+from .installation import Restoration, manifest_steps
 from .joining import Joining, is_up
 from .labelling import label_steps, node_of, node_vms
+from .routers import await_routers
 from .seed import BEFORE_THE_NODES, probe
 
 
 class Direct(WithKubernetes):
     nodes_need_the_router = True
+    restoration: Restoration | None = None  # While it is set, the first server starts from a snapshot.
 
     def needs_the_seed(self, context: Context) -> bool:
         return not all(vm.marked(Key.JOINED) for vm in context.owned.vms_of(CONTROL_PLANE))
@@ -52,6 +57,10 @@ class Direct(WithKubernetes):
         joined = [vm for vm in node_vms(context) if vm.marked(Key.JOINED)]
         if groups is not None and (joined or self.run.check_mode):
             yield from self.access.kubeconfig_steps(context, api)
+        if CONTROL_PLANE in asked and servers_of(owned):
+            yield from manifest_steps(self.access.guests, context)
+            if not owned.recorded(Key.AGREED) and (agreed := running_agreement(context)):
+                yield Step([], partial(remember, self.run.client, owned, {Key.AGREED: agreed}))
         if seed and CONTROL_PLANE in asked and servers_of(owned):
             retirement = Removal(seed, Cause.SEED_RETIRED)
             yield Step(changes_of([retirement]), partial(self._retire, context, retirement))
@@ -69,17 +78,18 @@ class Direct(WithKubernetes):
     def enlist(self, context: Context, vm: Vm, version: str | None) -> None:
         if context.deployment.group(vm.group).is_node:
             Joining(self.run, self.access, context).join([vm], version)
+        elif vm.group == ROUTER:
+            predecessor = vm.tag.number(Key.REPLACES) if vm.tag else None
+            await_routers(self.access.guests, context, leaving=() if predecessor is None else [predecessor])
+
+    def await_routers(self, context: Context) -> Collection[int]:
+        return await_routers(self.access.guests, context)
 
     def back_up(self, context: Context) -> None:
         servers = self.healthy(context, servers_of(context.owned))
-        jobs = [Job(vm, "is saving a snapshot of etcd", "snapshot", usual_seconds=300) for vm in servers]
-        for vm, output in zip(
-            servers, self.access.guests.run(jobs, context.deployment.kubernetes.ready_timeout), strict=True
-        ):
-            if not output.succeeded:
-                raise OneksError(
-                    f"{vm} could not save a snapshot of etcd, so nothing was replaced:\n{log_tail(output.errors)}"
-                )
+        # A snapshot on a server goes with that server.
+        store = store_options(context.deployment) if context.deployment.kubernetes.backup_store else {}
+        save_snapshots(self.access.guests, context, servers[:1] if store else servers, "oneks-upgrade", store)
 
     def remove(self, context: Context, removals: Sequence[Removal]) -> None:
         confirm(self.run, removals)
@@ -88,10 +98,10 @@ class Direct(WithKubernetes):
             for item in removals
             if item.vm.group not in (ROUTER, SEED) and item.vm.has_run and servers_of(context.owned)
         ]
-        end_vms(self.run, [item for item in removals if item not in in_cluster])
+        self._end_outsiders(context, [item for item in removals if item not in in_cluster])
         if workers := [item for item in in_cluster if item.vm.group != CONTROL_PLANE]:
-            self._take_out(context, self.access.api(context), workers)
-        members = servers_of(context.owned)
+            self._take_out(context, workers, [item.vm for item in workers])
+        members, gone = servers_of(context.owned), [item.vm for item in workers]
         for removal in (item for item in in_cluster if item.vm.group == CONTROL_PLANE):
             server = removal.vm
             others = [vm for vm in members if vm.id != server.id]
@@ -101,10 +111,22 @@ class Direct(WithKubernetes):
                 raise OneksError(
                     f"Removing {server.name} would cost etcd its quorum, so it stays. Repair the others first."
                 )
-            self._take_out(context, self.access.api(context, without=server), [removal])
+            gone.append(server)
+            self._take_out(context, [removal], gone)
             members = others
 
-    def _take_out(self, context: Context, api: Api, removals: Sequence[Removal]) -> None:
+    def _end_outsiders(self, context: Context, removals: Sequence[Removal]) -> None:
+        """They are no nodes. A router ends once those that stay are up, and one of these then takes over."""
+        routers = [item.vm.id for item in removals if item.vm.group == ROUTER and item.vm.is_running]
+        if routers:
+            await_routers(self.access.guests, context, leaving=routers)
+        end_vms(self.run, removals)
+        if routers:
+            await_routers(self.access.guests, context)
+
+    def _take_out(self, context: Context, removals: Sequence[Removal], gone: Sequence[Vm]) -> None:
+        """`gone` are these VMs, and those that have ended since the context was read."""
+        api = self.access.api(context, without=gone)
         known, seconds = read_nodes(api), context.deployment.kubernetes.drain_timeout
         nodes = {item.vm: node for item in removals if (node := node_of(item.vm, known))}
         try:
@@ -116,6 +138,9 @@ class Direct(WithKubernetes):
             with suppress(ApiError):
                 uncordon(api, list(nodes.values()))
             raise
+        # The router's check would still find the port of a server whose etcd has stopped.
+        update_balancers(self, context, without=gone)
+        self.access.repoint_the_kubeconfig(context, api)
         for vm, node in nodes.items():
             if vm.group == CONTROL_PLANE:
                 mark(self.run.client, vm, {Key.LEAVING: "YES"})  # A server cannot come back from the next step.
@@ -145,7 +170,7 @@ class Direct(WithKubernetes):
         servers = sorted((vm for vm in waiting if vm.group == CONTROL_PLANE), key=lambda vm: str(vm.id) != founder)
         workers = [vm for vm in waiting if vm.group != CONTROL_PLANE]
         for batch in filter(None, [*([server] for server in servers), workers]):
-            join = partial(Joining(self.run, self.access, context).join, batch)
+            join = partial(Joining(self.run, self.access, context, self.restoration).join, batch)
             yield Step([Change("join", "node", vm.name) for vm in batch], join, outdates_plan=True)
 
     def _prove(self, context: Context, seed: Vm) -> None:

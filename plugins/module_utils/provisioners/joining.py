@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ..cloud.tags import Key
+from ..cloud.tags import Details, Key
 from ..cloud.vms import Vm
 from ..errors import OneksError, Stalled
 from ..kubernetes.api import ApiError
-from ..kubernetes.guest import Job
 from ..kubernetes.nodes import Node, read_nodes
-from ..kubernetes.rke2 import download_values, log_tail, node_config, release, version_numbers
+from ..kubernetes.rke2 import log_tail, version_numbers
 from ..lifecycle.record import remember
 from ..lifecycle.run import Run
 from ..placement.existing.drift import installation_digest
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE
+from ..spec.node_files import files_digest
+from ..spec.rke2_options import agreed_text
 from ..wording import listed
 from .access import Access, api_address, servers_of
-from .labelling import label, node_of, wanted_labels
+from .installation import Admission, Restoration, install_job
+from .labelling import label, node_of
 
-_USUAL_INSTALL_SECONDS = 300
+_SYSTEM_SECRETS = "/api/v1/namespaces/kube-system/secrets"
 
 
 def is_up(context: Context, node: Node | None) -> bool:
@@ -34,6 +36,7 @@ class Joining:
     run: Run
     access: Access
     context: Context
+    restoration: Restoration | None = None
 
     def join(self, vms: Sequence[Vm], version: str | None = None) -> None:
         """One server, or any number of workers. Those that succeed stay joined, whatever becomes of the others."""
@@ -42,14 +45,13 @@ class Joining:
         if founds:
             self._claim_the_founding(vms[0])
         version = version or self._version_for(vms[0])
-        jobs = [self._job(vm, version, founds) for vm in vms]
-        outputs = self.access.guests.run(jobs, context.deployment.kubernetes.ready_timeout)
+        jobs = [install_job(context, vm, version, self._admission(vm, founds), self.restoration) for vm in vms]
+        outputs = dict(zip(vms, self.access.guests.run(jobs, context.deployment.kubernetes.ready_timeout), strict=True))
+        what = "etcd could not be restored" if founds and self.restoration else "RKE2 could not be installed"
         failures = {
-            vm: f"RKE2 could not be installed on {vm}. The end of its log:\n{log_tail(output.errors)}"
-            for vm, output in zip(vms, outputs, strict=True)
-            if not output.succeeded
+            vm: f"{what} on {vm}:\n{log_tail(output.errors)}" for vm, output in outputs.items() if not output.succeeded
         }
-        if installed := [vm for vm in vms if vm not in failures]:
+        if installed := {vm: output.text.split() for vm, output in outputs.items() if vm not in failures}:
             failures |= self._admit(installed, version, founds)
         if failures:
             first, *others = failures
@@ -60,7 +62,7 @@ class Joining:
         owned = self.context.owned
         if vm.group != CONTROL_PLANE:
             raise OneksError("Workers cannot join before the control plane is up. Run the role control_plane first.")
-        if owned.recorded(Key.CNI) and owned.recorded(Key.FOUNDER) != str(vm.id):
+        if owned.recorded(Key.CNI) and owned.recorded(Key.FOUNDER) != str(vm.id) and not self.restoration:
             raise OneksError(f"{vm.name} has no control-plane node to join, and must not start an empty cluster.")
         remember(self.run.client, owned, {Key.FOUNDER: vm.id})
 
@@ -68,47 +70,27 @@ class Joining:
         """The cluster's own, since only upgrade may change it. A kubelet must not be newer than any server."""
         running = [server.marked(Key.KUBERNETES) for server in servers_of(self.context.owned)]
         pick = max if vm.group == CONTROL_PLANE else min
-        return pick(filter(None, running), key=version_numbers, default=self.context.deployment.kubernetes_version)
+        first = self.restoration.version if self.restoration else self.context.deployment.kubernetes_version
+        return pick(filter(None, running), key=version_numbers, default=first)
 
-    def _job(self, vm: Vm, version: str, founds: bool) -> Job:
-        context, is_server = self.context, vm.group == CONTROL_PLANE
-        settings, address = context.deployment.kubernetes, api_address(context.owned) or ""
-        join_at, token, agent_secret = None, "", ""
-        if not founds:
-            secrets = self.access.secrets(context)
-            # Through the router, a server that is starting could be sent to itself.
-            peer = next(server for server in servers_of(context.owned) if server.is_running)
-            join_at = peer.addresses[0] if is_server else address
-            token, agent_secret = (
-                (secrets.server_token, secrets.agent_secret) if is_server else (secrets.agent_token, "")
-            )
-            if not secrets.agent_secret or secrets.agent_token in ("", secrets.server_token):
-                raise OneksError("The servers hold no agent token of their own, so no node can be given one.")
-        names = list(filter(None, dict.fromkeys([address, settings.endpoint.partition(":")[0], *settings.api_names])))
-        labels = {key: value for key, value in wanted_labels(context, vm).items() if value is not None}
-        ranges = [block for network in context.home.networks.values() for block in network.blocks]
-        values = {
-            **download_values(settings, version, [*names, *ranges]),
-            "TYPE": "server" if is_server else "agent",
-            "VERSION": release(version),
-            "CONFIG": node_config(settings, context.deployment.group(vm.group), vm.name, labels, join_at, names),
-            "TOKEN": token,
-            "AGENT_SECRET": agent_secret,
-        }
-        return Job(
-            vm,
-            "is installing RKE2",
-            "install",
-            values,
-            is_secret=True,
-            has_secret_values=True,
-            usual_seconds=_USUAL_INSTALL_SECONDS,
-        )
+    def _admission(self, vm: Vm, founds: bool) -> Admission:
+        owned = self.context.owned
+        if founds:
+            backup = self.restoration and self.restoration.backup
+            return Admission(None, backup.server_token, backup.agent_secret) if backup else Admission()
+        secrets = self.access.secrets(self.context)
+        if not secrets.agent_secret or secrets.agent_token in ("", secrets.server_token):
+            raise OneksError("The servers hold no agent token of their own, so no node can be given one.")
+        if vm.group != CONTROL_PLANE:
+            return Admission(api_address(owned), secrets.agent_token)
+        # Through the router, a server that is starting could be sent to itself.
+        peer = next((server for server in servers_of(owned) if server.is_running and server.id != vm.id), None)
+        return Admission(peer.addresses[0] if peer else None, secrets.server_token, secrets.agent_secret)
 
-    def _admit(self, vms: Sequence[Vm], version: str, founds: bool) -> dict[Vm, str]:
+    def _admit(self, installed: Mapping[Vm, Sequence[str]], version: str, founds: bool) -> dict[Vm, str]:
+        """Each VM comes with the archives of images that the mirror did not have for it."""
         context, seconds = self.context, self.context.deployment.kubernetes.ready_timeout
-        nodes: dict[str, Node] = {}
-        stall = ""
+        vms, nodes, stall = list(installed), dict[str, Node](), ""
         try:
             if founds:
                 starting = [f"{vms[0].name} is starting RKE2"]
@@ -121,21 +103,34 @@ class Joining:
         late = [vm for vm in vms if not is_up(context, node_of(vm, nodes))]
         for vm in (vm for vm in vms if vm not in late):
             if founds:
-                remember(self.run.client, context.owned, {Key.CNI: context.deployment.kubernetes.cni})
-            digest = installation_digest(context.deployment, context.deployment.group(vm.group))
-            label(
-                self.run,
-                context,
-                self.access.api(context),
-                vm,
-                {Key.JOINED: "YES", Key.KUBERNETES: version, Key.RKE2: digest},
-            )
+                self._record_the_founding(vm)
+            label(self.run, context, self.access.api(context), vm, self._marks(vm, version))
         if not late:
             return {}
+        if lacking := installed[late[0]]:
+            stall += f" The mirror lacks {listed(lacking)}, so those images must come from a registry."
         unit = "rke2-server" if late[0].group == CONTROL_PLANE else "rke2-agent"
         return dict.fromkeys(
             late, f"{late[0]} did not become Ready. {stall} {self.access.end_of_log(context, late[0], unit)}"
         )
+
+    def _record_the_founding(self, vm: Vm) -> None:
+        deployment = self.context.deployment
+        if self.restoration:  # The snapshot may hold the password of an earlier VM of this name.
+            self.access.api(self.context).delete(f"{_SYSTEM_SECRETS}/{vm.name}.node-password.rke2")
+        agreed = agreed_text(deployment.group(CONTROL_PLANE).rke2_config)
+        remember(self.run.client, self.context.owned, {Key.CNI: deployment.kubernetes.cni, Key.AGREED: agreed})
+
+    def _marks(self, vm: Vm, version: str) -> Details:
+        deployment = self.context.deployment
+        manifests = deployment.kubernetes.files.manifests if vm.group == CONTROL_PLANE else {}
+        return {
+            Key.JOINED: "YES",
+            Key.KUBERNETES: version,
+            Key.RKE2: installation_digest(deployment, deployment.group(vm.group)),
+            Key.MANIFESTS: files_digest(manifests) or None,
+            Key.RESTORED: self.restoration.name if self.restoration else None,
+        }
 
     def _not_ready(self, vms: Sequence[Vm], nodes: dict[str, Node]) -> list[str]:
         try:

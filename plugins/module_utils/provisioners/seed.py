@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from ..cloud.vms import Vm
 from ..errors import OneksError
-from ..kubernetes.guest import Guests, Job
+from ..kubernetes.guest import Guests
+from ..kubernetes.job import Job
 from ..kubernetes.rke2 import download_values, release
 from ..placement.resolve.context import Context
 from .access import api_url
@@ -45,7 +46,7 @@ def probe(guests: Guests, context: Context, seed: Vm, checks: Collection[str]) -
     arguments = {**values, **targets, "CHECKS": " ".join(chosen), "SECONDS": seconds}
     is_secret = bool(settings.proxy or settings.mirror)  # Their URLs may hold a password.
     job = Job(
-        seed, "is checking what it can reach", "probe", arguments, is_secret, is_secret, usual_seconds=seconds + 120
+        seed, "is checking what it can reach", "probe", arguments, is_secret, is_secret, extra_seconds=seconds + 60
     )
     output = guests.run([job], settings.ready_timeout)[0]
     said = {check: rest for check, _space, rest in (line.partition(" ") for line in output.text.splitlines())}

@@ -16,6 +16,7 @@ from .model import (
     Disk,
     Group,
     Identity,
+    Ingress,
     Kubernetes,
     Location,
     PciKind,
@@ -89,7 +90,16 @@ def build_kubernetes(variables: Input) -> Kubernetes:
     values["kubeconfig"] = "" if path.lower() == "none" else path
     values["mirror"] = values["mirror"].rstrip("/")
     values["zone_by"] = _domain_kind(values["zone_by"])
+    values |= {key: values[key] or {} for key in ("registries", "backup_store")}
+    values["ingress"] = _ingress(variables) if "ingress" in variables.get("kubernetes", {}) else None
     return Kubernetes(**values)
+
+
+def _ingress(variables: Input) -> Ingress:
+    given, keys = variables["kubernetes"]["ingress"], VARIABLES["kubernetes"]["properties"]["ingress"]["properties"]
+    workers = [entry["name"] for entry in variables.get("workers", [])]
+    groups = (group_named(word, variables) or word for word in given.get("groups", workers or [CONTROL_PLANE]))
+    return Ingress(tuple(dict.fromkeys(given.get("ports", keys["ports"]["default"]))), tuple(groups))
 
 
 def _domain_kind(word: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .vocabulary import Schema, array, choice, mapping, pairs, patterned, text, whole
+from .vocabulary import Schema, array, choice, flag, mapping, pairs, patterned, text, whole
 
 SEED_CHECKS = ("onegate", "dns", "download", "private_network", "api")
 # The provisioner sets these, and a cluster does not form if they are changed.
@@ -40,6 +40,80 @@ NODE_SETTINGS: dict[str, Schema] = {
     "rke2_config": _config("More of RKE2's config.yaml, for this group."),
 }
 
+_SECRET = {"x-secret": True}
+_REGISTRY = patterned("", r"\*|[A-Za-z0-9.:\[\]_/-]+", "a registry such as docker.io or harbor.example.org:5000")
+_MIRROR = mapping(
+    "Where its images are pulled from.",
+    {
+        "endpoint": array("The mirrors, in the order in which they are tried.", _url("A mirror."), **_WORDS),
+        "rewrite": pairs("Regular expressions for an image's name.", text(""), text("What replaces a match.")),
+    },
+    **{"x-spelling": "optional_mapping"},
+)
+_LOGIN = {
+    "username": "The user.",
+    "password": "The password.",
+    "auth": "Both, as USER:PASSWORD in base64.",
+    "token": "A bearer token.",
+    "identity_token": "An identity token.",
+}
+_REGISTRY_ACCESS = mapping(
+    "How to connect to it.",
+    {
+        "auth": mapping("The login.", {key: text(about, **_SECRET) for key, about in _LOGIN.items()}, **_SECRET),
+        "tls": mapping(
+            "The certificates.",
+            {
+                "ca_file": text("The registry's authority, as a file on the controller."),
+                "cert_file": text("A client certificate, as a file on the controller."),
+                "key_file": text("Its key, as a file on the controller."),
+                "insecure_skip_verify": flag("Whether any certificate is accepted."),
+            },
+        ),
+    },
+    **_SECRET,
+)
+_REGISTRIES = mapping(
+    "RKE2's registries.yaml, for every node.",
+    {
+        "mirrors": pairs("For each registry, its `endpoint` and `rewrite`.", _REGISTRY, _MIRROR),
+        "configs": pairs(
+            "For each registry, its `auth` and `tls`. The files of `tls` are read on the controller.",
+            _REGISTRY,
+            _REGISTRY_ACCESS,
+        ),
+    },
+    **_SECRET,
+)
+_INGRESS = mapping(
+    "Ports of the router's public address that it sends to the same ports of nodes.",
+    {
+        "ports": array("The TCP ports.", whole("A port.", 1, 65_535), default=[80, 443], minItems=1, **_WORDS),
+        "groups": array(
+            "The groups that get them. By default all workers, or with no worker group the control plane.",
+            text("A group's name."),
+            minItems=1,
+            **_WORDS,
+        ),
+    },
+)
+_BACKUP_STORE = mapping(
+    "The S3 bucket to which backup and upgrade send a snapshot of etcd.",
+    {
+        "endpoint": patterned(
+            "Where the servers reach S3.", rf"https?://{_HOST}(?::[0-9]{{1,5}})?/?", "an http or https URL with no path"
+        ),
+        "bucket": patterned("The bucket, which must exist.", r"[A-Za-z0-9][A-Za-z0-9._-]{2,62}", "a bucket's name"),
+        "folder": patterned("A folder in it.", r"[A-Za-z0-9._/-]+", "a folder of letters, digits, ., _, - and /"),
+        "region": text("Its region. By default us-east-1."),
+        "access_key": text("The access key.", **_SECRET),
+        "secret_key": text("The secret key.", **_SECRET),
+        "ca_file": text("The endpoint's authority, as a file on the controller."),
+    },
+    required=["endpoint", "bucket"],
+    **_SECRET,
+)
+
 KUBERNETES = mapping(
     "How Kubernetes is installed and reached.",
     {
@@ -72,6 +146,12 @@ KUBERNETES = mapping(
             **_WORDS,
         ),
         "mirror": _url("A copy of RKE2's installer and releases, for a site with no internet."),
+        "registries": _REGISTRIES,
+        "manifests": array(
+            "Files on the controller for RKE2 to apply: Kubernetes objects, or a packaged chart.", text("A path.")
+        ),
+        "ingress": _INGRESS,
+        "backup_store": _BACKUP_STORE,
         "zone_by": patterned(
             "What topology.kubernetes.io/zone stands for: cluster, host or a host attribute.",
             r"[A-Za-z][A-Za-z0-9_]*",

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from ..findings import Path
+from .node_files import NodeFiles
 from .traits import Traits
 
 ROUTER, SEED, CONTROL_PLANE, WORKER = "router", "seed", "control_plane", "worker"
@@ -149,6 +150,12 @@ class Identity:
 
 
 @dataclass(frozen=True)
+class Ingress:
+    ports: tuple[int, ...]
+    groups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Kubernetes:
     """An empty text is unset."""
 
@@ -166,6 +173,14 @@ class Kubernetes:
     opennebula_url: str = field(repr=False)
     ready_timeout: int
     drain_timeout: int
+    registries: Mapping[str, Any] = field(repr=False)
+    manifests: tuple[str, ...]
+    ingress: Ingress | None
+    backup_store: Mapping[str, str] = field(repr=False)
+
+    @cached_property
+    def files(self) -> NodeFiles:
+        return NodeFiles.read(self.registries, self.manifests, self.backup_store)
 
 
 @dataclass(frozen=True)
@@ -179,6 +194,7 @@ class Deployment:
     public_address: str | None
     groups: tuple[Group, ...]  # In the order of creation. A disabled seed or router has a count of 0.
     variables: Mapping[str, Any] = field(repr=False)  # The tidied input.
+    is_being_restored: bool = False  # Its control plane is to come from a backup.
 
     @property
     def name(self) -> str:

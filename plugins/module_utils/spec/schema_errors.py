@@ -85,7 +85,7 @@ def _wrong_value(rule: str, where: str, value: Any, schema: Schema) -> tuple[str
         return f"{where} has too many {unit}, and the limit is {schema[rule]:,}.", "Shorten it."
     if rule in ("minLength", "minItems"):
         return f"{where} is empty.", "Fill it in, or leave it out."
-    shown = _shown(value)
+    shown = "this value" if schema.get("x-secret") and not isinstance(value, bool) else _shown(value)
     if rule == "enum":
         choices = listed(schema["enum"], "or")
         return f"{where} must be {choices}, not {shown}.", did_you_mean(str(value), schema["enum"]) or f"Use {choices}."

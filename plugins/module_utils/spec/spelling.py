@@ -138,6 +138,11 @@ def _line(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+def _optional_mapping(value: Any) -> Any:
+    """YAML reads a key with nothing after it as null."""
+    return {} if value is None else value
+
+
 def _taint(value: Any) -> Any:
     """A taint as a manifest writes it."""
     if not (isinstance(value, dict) and {"key", "effect"} <= value.keys() <= {"key", "value", "effect"}):
@@ -155,6 +160,7 @@ _SPELLINGS: dict[str, Callable[[Any], Any]] = {
     "words": _words,
     "line": _line,
     "taint": _taint,
+    "optional_mapping": _optional_mapping,
 }
 _SCALARS: dict[str, Callable[[Any], Any]] = {
     "integer": lambda value: _integer(_number(_integer(value))),

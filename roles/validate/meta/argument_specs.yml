@@ -56,8 +56,9 @@ argument_specs:
         type: raw
       oneks_kubernetes:
         description: How Kubernetes is installed and reached. Its keys are kubeconfig, endpoint, api_names,
-          cni, rke2_config, ssh_keys, dns_servers, proxy, no_proxy, mirror, zone_by, seed_checks, opennebula_url,
-          ready_timeout, drain_timeout. docs/variables.md describes them.
+          cni, rke2_config, ssh_keys, dns_servers, proxy, no_proxy, mirror, registries, manifests, ingress,
+          backup_store, zone_by, seed_checks, opennebula_url, ready_timeout, drain_timeout. docs/variables.md
+          describes them.
         type: raw
       oneks_cluster:
         description: Overrides `deployment.cluster`.

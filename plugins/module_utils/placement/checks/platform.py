@@ -63,6 +63,12 @@ def check_etcd_survives(context: Context, members: Members, findings: Findings) 
     installs_rke2 = context.deployment.provisioner.installs_rke2 and owned.provisioner == context.deployment.provisioner
     was_founded = installs_rke2 and owned.recorded(Key.CNI)
     servers = members.kept[CONTROL_PLANE]
-    if was_founded and not any(vm.marked(Key.JOINED) or str(vm.id) == owned.recorded(Key.FOUNDER) for vm in servers):
+    if context.deployment.is_being_restored or any(vm.marked(Key.JOINED) for vm in servers):
+        return
+    if owned.recorded(Key.RESTORING):
+        message = f"The restore of {owned.name} is not finished, and a new server would start an empty cluster."
+        findings.error("hosts", (CONTROL_PLANE,), message, "Run oneks.cluster.restore again.")
+    elif was_founded and not any(str(vm.id) == owned.recorded(Key.FOUNDER) for vm in servers):
         message = f"Every control-plane node of {owned.name} is lost, and a new one would start an empty cluster."
-        findings.error("hosts", (CONTROL_PLANE,), message, "Destroy the deployment, and deploy it again.")
+        hint = "Run oneks.cluster.restore with a backup, or destroy the deployment and deploy it again."
+        findings.error("hosts", (CONTROL_PLANE,), message, hint)

@@ -15,6 +15,7 @@ from ..model.scheduler_rules import is_held_in_its_domain
 from ..resolve.context import Context
 
 _OR_DIRECT = "or set oneks_provisioner to direct."
+_DIRECT_ONLY = ("proxy", "mirror", "registries", "manifests", "ingress", "backup_store")
 _LOAD_BALANCER_RANGE = 1  # The cloud controller takes the MAC addresses of its routers from this address range.
 
 
@@ -56,9 +57,7 @@ def _names_are_free(context: Context, findings: Findings) -> None:
 
 def _settings_apply(context: Context, findings: Findings) -> None:
     deployment = context.deployment
-    unsupported: list[Path] = [
-        ("kubernetes", key) for key in ("proxy", "mirror") if getattr(deployment.kubernetes, key)
-    ]
+    unsupported: list[Path] = [("kubernetes", key) for key in _DIRECT_ONLY if getattr(deployment.kubernetes, key)]
     unsupported += [(*group.path, "rke2_config") for group in deployment.groups if group.is_node and group.rke2_config]
     unsupported += [(*group.path, "user_data") for group in deployment.groups if group.is_node and group.user_data]
     unsupported += [(ROUTER, "security_groups")] if deployment.group(ROUTER).security_groups else []

@@ -10,10 +10,12 @@ from ..existing.members import Members
 from ..resolve.context import Context
 from .addresses import check_address_ranges, check_public_address, check_router_networks
 from .attributes import check_restricted_attributes
+from .guests import advise_on_monitor_drivers, check_appliance_contexts
 from .membership import check_membership
 from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
 from .provider_limits import check_cluster_api
 from .rights import check_creation_rights, check_hidden_hosts, check_vdc
+from .rke2 import check_agreed_options, check_server_taints
 from .running import (
     advise_on_drift,
     advise_on_health,
@@ -23,6 +25,7 @@ from .running import (
     check_health,
     check_rules_hold,
 )
+from .serving import check_ingress, check_node_files
 from .supplies import check_persistent_images, check_room_on_datastores, check_targets
 from .usability import check_locks, check_what_comes_along
 
@@ -59,6 +62,12 @@ CHECKS: dict[Checker, Occasion] = {
     check_address_ranges: VALIDATION | REPLACEMENT,
     check_public_address: VALIDATION,
     check_router_networks: VALIDATION,
+    check_appliance_contexts: VALIDATION | REPLACEMENT,
+    check_server_taints: VALIDATION,
+    check_agreed_options: VALIDATION | MAINTENANCE,
+    check_node_files: VALIDATION | MAINTENANCE,
+    check_ingress: VALIDATION | MAINTENANCE,
+    advise_on_monitor_drivers: VALIDATION,
     check_rules_hold: AUDIT,
     check_health: AUDIT,
     check_counts: AUDIT,

@@ -11,6 +11,7 @@ from ...cloud.tags import Key
 from ...cloud.vms import Vm
 from ...findings import Path, variable_path
 from ...spec.model import CONTROL_PLANE, SEED, WORKER, Deployment, Group
+from ...spec.node_files import files_digest
 from ...wording import cpus, listed, size
 from ..resolve.context import Context
 
@@ -44,7 +45,8 @@ def installation_digest(deployment: Deployment, group: Group) -> str:
     kubernetes = deployment.kubernetes
     names = group.role == CONTROL_PLANE and [*kubernetes.api_names, *filter(None, [kubernetes.endpoint])]
     proxy = kubernetes.proxy and [kubernetes.proxy, *kubernetes.no_proxy]
-    return _digest({"config": dict(group.rke2_config), "names": names, "proxy": proxy})
+    registries = files_digest(kubernetes.files.registries)
+    return _digest({"config": dict(group.rke2_config), "names": names, "proxy": proxy, "registries": registries})
 
 
 def _digest(settings: dict[str, object]) -> str:

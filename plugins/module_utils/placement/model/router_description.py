@@ -5,11 +5,11 @@ from __future__ import annotations
 from ...cloud.networks import Network
 from ...cloud.tags import Key
 from ...cloud.template import Attributes
-from ...spec.model import CONTROL_PLANE, ROUTER
-from ...spec.ports import API_PORT, JOIN_PORT
+from ...spec.model import ROUTER
 from ..resolve.consumption import shares_public_address
 from ..resolve.context import Context
 from ..resolve.targets import Target
+from .balancer_description import balancer_context
 from .description import Description, vm_restrictions
 
 
@@ -46,21 +46,8 @@ def router_context(context: Context) -> Attributes:
         "ONEAPP_VNF_DNS_ENABLED": True,
         "ONEAPP_VNF_DNS_USE_ROOTSERVERS": not servers,
         "ONEAPP_VNF_DNS_NAMESERVERS": servers or None,
-        **(balancer_context(context, 0) if context.deployment.provisioner.makes_vms else {}),
+        **(balancer_context(context, {}) if context.deployment.provisioner.makes_vms else {}),
     }
-
-
-def balancer_context(context: Context, at_least: int) -> dict[str, str]:
-    servers = [vm.addresses[0] for vm in context.owned.vms_of(CONTROL_PLANE) if vm.addresses and not vm.is_ending]
-    # A merge cannot remove a key, so a place that is no longer needed repeats a server, which the router ignores.
-    servers += servers[:1] * (at_least - len(servers))
-    guest_context = {"ONEAPP_VNF_HAPROXY_ENABLED": "YES"}
-    for number, port in enumerate((API_PORT, JOIN_PORT)):
-        prefix = f"ONEAPP_VNF_HAPROXY_LB{number}"
-        guest_context |= {f"{prefix}_IP": "<ETH0_EP0>", f"{prefix}_PORT": str(port)}
-        for place, address in enumerate(servers):
-            guest_context |= {f"{prefix}_SERVER{place}_HOST": address, f"{prefix}_SERVER{place}_PORT": str(port)}
-    return guest_context
 
 
 def nic(target: Target, network: Network) -> Attributes:

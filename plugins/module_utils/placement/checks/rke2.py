@@ -1,0 +1,74 @@
+"""Settings with which RKE2 would never form a cluster, or a new server never join."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ...cloud.tags import Key
+from ...findings import Findings, Path
+from ...spec.model import CONTROL_PLANE, Deployment
+from ...spec.rke2_options import AGREED_OPTIONS, agreed_text, disagreements, listed_values
+from ..existing.drift import installation_digest
+from ..existing.members import Members
+from ..resolve.context import Context
+
+# By the jobs with which RKE2 installs its network plugin and DNS. They run only on a server.
+_TOLERATED = re.compile(
+    r".*:PreferNoSchedule|CriticalAddonsOnly[=:].*"
+    r"|node-role\.kubernetes\.io/(?:control-plane(?:=.*)?:NoSchedule|etcd(?:=.*)?:NoExecute)"
+    r"|node\.cloudprovider\.kubernetes\.io/uninitialized=true:NoSchedule"
+)
+
+
+def check_server_taints(context: Context, members: Members, findings: Findings) -> None:
+    deployment, group = context.deployment, context.deployment.group(CONTROL_PLANE)
+    if not deployment.provisioner.has_kubernetes:
+        return
+    taints: list[tuple[Path, str]] = [((*group.path, "taints", at), taint) for at, taint in enumerate(group.taints)]
+    option = _option_path(deployment, "node-taint")
+    taints += [(option, taint) for taint in listed_values(group.rke2_config.get("node-taint"))]
+    # A cluster that has its plugin runs on with such a taint, and fails only to update it.
+    is_up = any(vm.marked(Key.LABELS) for vm in members.kept[CONTROL_PLANE])
+    report = findings.advise if is_up or deployment.kubernetes.cni == "none" else findings.error
+    for path, taint in taints:
+        if not _TOLERATED.fullmatch(taint):
+            message = (
+                f"RKE2 installs its network plugin and DNS by jobs that must run on a control-plane node, "
+                f"and they do not tolerate the taint {taint}."
+            )
+            hint = "Use CriticalAddonsOnly=true:NoExecute or node-role.kubernetes.io/control-plane:NoSchedule."
+            report("input", path, message, hint)
+
+
+def check_agreed_options(context: Context, _members: Members, findings: Findings) -> None:
+    deployment = context.deployment
+    has_servers = any(vm.marked(Key.JOINED) for vm in context.owned.vms_of(CONTROL_PLANE))
+    if not (deployment.provisioner.installs_rke2 and has_servers):
+        return
+    if (running := running_agreement(context)) is None:
+        findings.skip("input", "The servers' cluster-cidr and the other options on which they must agree are unknown.")
+        return
+    for key, value in disagreements(running, deployment.group(CONTROL_PLANE).rke2_config).items():
+        message = f"The servers run with {key} {value}. RKE2 lets no server join with another value."
+        findings.error(
+            "input", _option_path(deployment, key), message, f"Set {key} to {value}, or build a new cluster."
+        )
+
+
+def running_agreement(context: Context) -> str | None:
+    """The record of an older cluster lacks it. The servers' digests then tell which configuration they run."""
+    if recorded := context.owned.recorded(Key.AGREED):
+        return recorded
+    group = context.deployment.group(CONTROL_PLANE)
+    digests = {vm.marked(Key.RKE2) for vm in context.owned.vms_of(CONTROL_PLANE)}
+    plain = {key: value for key, value in group.rke2_config.items() if key not in AGREED_OPTIONS}
+    for config in (group.rke2_config, plain):
+        if installation_digest(context.deployment, replace(group, rke2_config=config)) in digests:
+            return agreed_text(config)
+    return None
+
+
+def _option_path(deployment: Deployment, key: str) -> Path:
+    is_for_all = key not in deployment.variables.get(CONTROL_PLANE, {}).get("rke2_config", {})
+    return "kubernetes" if is_for_all else CONTROL_PLANE, "rke2_config", key

@@ -1,0 +1,163 @@
+"""The router's balancers, and the turns in which its VMs are changed."""
+
+import base64
+
+import pytest
+import yaml
+
+from plugins.module_utils.kubernetes.api import Api
+from tests.support.clouds import cloud, deployment, named, ours, workers
+from tests.support.operator import Failed
+
+
+def address(made, name):
+    return named(made.box, name).template.vector("NIC")["IP"]
+
+
+def back_ends(router):
+    """For each port, as the router's scripts read its context."""
+    context = router.template.vector("CONTEXT")
+    prefixes = [key.removesuffix("_IP") for key, value in context.items() if value == "<ETH0_EP0>"]
+    return {
+        int(context[f"{prefix}_PORT"]): {
+            value for key, value in context.items() if key.startswith(f"{prefix}_SERVER") and key.endswith("_HOST")
+        }
+        for prefix in prefixes
+    }
+
+
+def router_events(made):
+    """Each change of a router's VM, each question whether it serves, and its end, in their order."""
+    routers = {
+        vm.id: vm.name[-1] for vm in (*made.box.vms().values(), *made.box.ended().values()) if "router" in vm.name
+    }
+    for call in made.box.calls:
+        if call.method == "vm.updateconf":
+            yield f"change {routers[call.args[0]]}"
+        elif call.method == "vm.exec" and b"holds_the_address" in base64.b64decode(call.args[2]):
+            yield f"ask {routers[call.args[0]]}"
+        elif call.method == "vm.action" and call.args[0] == "terminate-hard" and call.args[1] in routers:
+            yield f"end {routers[call.args[1]]}"
+
+
+def test_the_ingress_follows_the_workers(world):
+    ingress = {"ports": "80, 443", "groups": "general"}
+    made = world(workers=[workers(2), workers(1, "batch")], kubernetes={"ingress": ingress})
+    made.operator.site()
+    router, server = named(made.box, "shop-router-0"), {address(made, "shop-control-plane-0")}
+    both = {address(made, f"shop-general-{number}") for number in (0, 1)}
+    assert back_ends(router) == {6443: server, 9345: server, 80: both, 443: both}
+    assert not made.operator.site()["changed"]
+
+    made.operator.options["workers"][0]["count"] = 1
+    at_its_end = []
+    made.box.before = lambda call: at_its_end.append(back_ends(router)[80]) if call.method == "vm.action" else None
+    made.operator.site()
+    made.box.before = None
+    assert at_its_end == [{address(made, "shop-general-0")}]
+
+    made.operator.options["workers"][0]["memory"] = 5000
+    made.operator.upgrade()
+    assert back_ends(router)[443] == {address(made, "shop-general-1")}
+
+    made.setting(ingress={"ports": [8080], "groups": ["batch"]})
+    made.operator.site()
+    assert back_ends(router) == {6443: server, 9345: server, 8080: {address(made, "shop-batch-0")}}
+    made.operator.site(workers=[made.operator.options["workers"][0], workers(0, "batch")])
+    assert back_ends(router).keys() == {6443, 9345}
+
+
+def test_the_ingress_takes_ports_80_and_443_to_every_worker_and_leaves_other_balancers(serve):
+    own = {f"ONEAPP_VNF_HAPROXY_LB2_{key}": value for key, value in (("IP", "<ETH0_EP0>"), ("PORT", "25"))}
+    box, operator = serve(
+        workers=[workers(1), workers(1, "batch")],
+        kubernetes={"ingress": {}},
+        router={"context": {**own, "ONEAPP_VNF_HAPROXY_LB2_SERVER0_HOST": "192.0.2.25"}},
+    )
+    operator.site()
+    counts = {port: len(hosts) for port, hosts in back_ends(named(box, "shop-router-0")).items()}
+    assert counts == {6443: 1, 9345: 1, 25: 1, 80: 2, 443: 2}
+
+
+def test_a_pair_takes_turns_and_the_standby_goes_first(world):
+    made = world(router={"count": 2})
+    made.operator.role("seed")
+    master, standby = sorted(
+        "01", key=lambda n: not (made.guests.root(named(made.box, f"shop-router-{n}")) / "ip").read_text()
+    )
+    made.box.calls.clear()
+    made.operator.role("control_plane")
+    asked = ["ask 0", "ask 1"]
+    assert list(router_events(made)) == [*asked, f"change {standby}", *asked, f"change {master}", *asked]
+
+
+def test_the_second_of_a_pair_is_left_alone_while_the_first_has_not_taken_its_context(world):
+    made = world(router={"count": 2})
+    made.operator.role("seed")
+    for vm in ours(made.box, "router"):
+        (made.guests.root(vm) / "run/one-context").mkdir(parents=True)
+        (made.guests.root(vm) / "run/one-context/context.sh.network").write_text("An earlier context.")
+    made.setting(ready_timeout=1)
+    with pytest.raises(Failed, match=r"The router does not serve.*shop-router-\d is taking its context"):
+        made.operator.role("control_plane")
+    assert sum(event.startswith("change") for event in router_events(made)) == 1
+
+
+def test_nothing_is_built_behind_a_router_that_does_not_serve(world):
+    made = world(kubernetes={"ready_timeout": 1})
+    made.guests.never_ready.add("shop-router-0")
+    with pytest.raises(Failed, match="shop-router-0 is starting HAProxy and DNS"):
+        made.operator.site()
+    assert not ours(made.box, "control_plane")
+
+
+def test_an_old_router_stays_until_its_successor_is_up(world):
+    made = world()
+    made.operator.site()
+    made.operator.options["router"]["memory"] = 1000
+    made.setting(ready_timeout=1)
+    made.guests.without_agent.add("shop-router-1")
+    with pytest.raises(Failed, match="shop-router-1 has no guest agent"):
+        made.operator.upgrade()
+    with pytest.raises(Failed, match="shop-router-1 has no guest agent"):
+        made.operator.upgrade()
+    assert len(ours(made.box, "router")) == 2
+
+    made.guests.mend()
+    made.setting(ready_timeout=20)
+    made.box.calls.clear()
+    made.operator.upgrade()
+    assert list(router_events(made))[-3:] == ["ask 1", "end 0", "ask 1"]
+
+
+def test_a_server_is_out_of_the_router_before_it_leaves_etcd(world):
+    made = world()
+    made.operator.site()
+    router, old, balanced = named(made.box, "shop-router-0"), address(made, "shop-control-plane-0"), []
+
+    def watch(method, path):
+        node = made.kubernetes.objects.get("/api/v1/nodes/shop-control-plane-0", {"metadata": {}})
+        if "etcd.rke2.cattle.io/remove" in node["metadata"].get("annotations", {}):
+            balanced.append(back_ends(router)[6443])
+
+    made.kubernetes.refuse = watch
+    made.box.calls.clear()
+    made.operator.upgrade(control_plane={"memory": 5000})
+    assert balanced
+    assert not any(old in hosts for hosts in balanced)
+    assert sum(event.startswith("change") for event in router_events(made)) == 1
+
+
+def test_without_a_router_an_upgrade_points_the_kubeconfig_at_the_new_server(world, monkeypatch):
+    made = world(
+        cloud(),
+        router={"enabled": False},
+        seed={"enabled": False},
+        deployment={**deployment(), "networks": {"public": 1, "private": 0}},
+    )
+    made.operator.site()
+    # The imitated API has one address, so it answers for any.
+    monkeypatch.setattr(Api, "_attempt", lambda _self, *request: made.kubernetes.api._attempt(*request))
+    made.operator.upgrade(control_plane={"memory": 5000})
+    (cluster,) = yaml.safe_load(made.kubeconfig.read_text())["clusters"]
+    assert cluster["cluster"]["server"] == f"https://{address(made, 'shop-control-plane-1')}:6443"
