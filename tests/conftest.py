@@ -7,8 +7,6 @@ import pytest
 from hypothesis import settings
 
 from plugins.module_utils import waiter
-from plugins.module_utils.cloud import client
-from plugins.module_utils.kubernetes import api
 from plugins.module_utils.lifecycle import lock
 from sandbox import Sandbox
 from tests.support.clouds import cloud, deployment
@@ -29,8 +27,7 @@ def _own_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(waiter, "FIRST_PAUSE", 0.002)
-    monkeypatch.setattr(client, "_FIRST_PAUSE", 0.0005)
-    monkeypatch.setattr(api, "FIRST_PAUSE", 0.002)
+    monkeypatch.setattr(waiter, "FIRST_RETRY_PAUSE", 0.001)
 
 
 @pytest.fixture

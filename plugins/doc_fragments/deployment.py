@@ -19,8 +19,8 @@ options:
       One of direct, cluster_api, none. By default direct.
     type: raw
   protected:
-    description: True is stored with the deployment and makes destroy refuse. Only an explicit false lifts
-      it.
+    description: True is stored with the deployment and makes destroy refuse. Only an explicit false removes
+      the protection.
     type: raw
   forget:
     description: VMs that lost their tag or changed owner, and no longer belong to the deployment. They

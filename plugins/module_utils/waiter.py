@@ -1,4 +1,4 @@
-"""The one way to wait."""
+"""The one way to wait, and the one way to repeat a call."""
 
 from __future__ import annotations
 
@@ -6,14 +6,34 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from .errors import Stalled
+from .errors import OneksError, Stalled
 from .wording import listed
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.02, 3.0
 SECONDS_BETWEEN_REPORTS = 15
+# These pauses add up to more than an election among front ends takes, or the restart of a router.
+FIRST_RETRY_PAUSE, _ATTEMPTS = 0.2, 8
+
+Answer = TypeVar("Answer")
 
 Look = Callable[[], Sequence[str]]  # What is still outstanding, in phrases such as "shop-0 is in state BOOT".
+
+
+def with_retries(
+    call: Callable[[], Answer], may_pass: Callable[[OneksError], bool], deadline: float, least_attempts: int = 1
+) -> Answer:
+    """Repeats a call whose failure may pass, with growing pauses and jitter."""
+    for attempt in range(1, _ATTEMPTS):
+        try:
+            return call()
+        except OneksError as error:
+            pause = FIRST_RETRY_PAUSE * 2**attempt * random.uniform(0.25, 0.75)
+            if not may_pass(error) or (attempt >= least_attempts and time.monotonic() + 2 * pause > deadline):
+                raise
+        time.sleep(pause)
+    return call()
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def test_an_option_on_which_servers_must_agree_cannot_change(world, is_recorded)
         ({"ingress": {"groups": ["router"]}}, {}, "no group of nodes called router"),
         ({"ingress": {"ports": [6443]}}, {}, "uses port 6443 itself"),
         ({"ingress": {}}, {"router": {"enabled": False}}, "there is none"),
-        ({"ingress": {}}, {"provisioner": "cluster_api"}, "cannot pass ingress on"),
+        ({"ingress": {}}, {"provisioner": "cluster_api"}, "does not support ingress"),
         ({"manifests": ["/no/such.yml"]}, {}, "/no/such.yml cannot be read"),
         ({"manifests": ["{tmp}/values.yml"]}, {}, "document 1 has no apiVersion and kind"),
         ({"manifests": ["{tmp}/broken.yml"]}, {}, "line 2 is not YAML"),

@@ -48,7 +48,7 @@ def test_a_control_plane_that_shares_a_host_and_mixed_operators_earn_advice(serv
 def test_the_best_candidate_is_chosen_and_each_other_has_its_reason(serve):
     candidates = [{"id": 100, "networks": {"private": 1}}, {"name": "west", "networks": {"private": 2}}]
     _box, operator = serve(deployment={"cluster": {"candidates": candidates}, "networks": {"public": 0}})
-    assert "Passed over cluster west. It passes, but" in operator.validate()["msg"]
+    assert "Did not choose cluster west. It passes, but" in operator.validate()["msg"]
     result = operator.validate(workers=[workers(1, attributes={"RACK": "d"})])
     assert result["plan"]["cluster_id"] == 101
     assert "do not have RACK = d" in result["candidates"][0]["reason"]

@@ -114,7 +114,7 @@ def test_moving_and_replacing_are_refused(managed):
         (cloud(), {"workers": [workers(2, policy="spread", spread_by="RACK")]}, "cannot carry"),
         (cloud(), {"workers": [workers(4, policy="spread")]}, "the spare that a rolling update needs"),
         (cloud(), {"seed": {"enabled": False}}, "cannot work without the seed"),
-        (cloud(), {"kubernetes": {"mirror": "http://mirror.example"}}, "cannot pass mirror on"),
+        (cloud(), {"kubernetes": {"mirror": "http://mirror.example"}}, "does not support mirror"),
         (cloud(networks={1: {"owner": "tenant"}}), {}, "among user oneadmin's own"),
         (cloud(onegate=False), {}, "ONEGATE_ENDPOINT"),
         (cloud(templates=[{"name": "oneks-shop__router", "image": 2}]), {}, "would take over"),

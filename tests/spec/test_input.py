@@ -48,7 +48,7 @@ def test_a_spelling_gives_the_clean_inputs_result(typed, clean):
 @pytest.mark.parametrize(
     ("typed", "path", "said"),
     [
-        ("deployment: null", "deployment", "is missing"),
+        ("deployment: null", "deployment", "is required"),
         ("deployment: {cluster: 0}", "deployment.networks", "is missing"),
         ("deployment: {clutser: 0, networks: {public: 0, private: 1}}", "deployment.clutser", "Did you mean cluster?"),
         ("cluster: {id: 1, name: a}", "oneks_cluster", "exactly one"),

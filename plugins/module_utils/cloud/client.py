@@ -1,17 +1,27 @@
-"""Calls OpenNebula through pyone. Retries and the meaning of its error codes live here and nowhere else."""
+"""Calls OpenNebula through pyone. It knows what each error code means, and which calls may be repeated."""
 
 from __future__ import annotations
 
-import random
 import time
 import xml.etree.ElementTree as ET
 import xmlrpc.client
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ..characters import NOT_XML
-from ..errors import AccessError, MissingLibrary, NoSuchObject, NotAuthorized, Refused, UncertainWrite, WrongState
+from ..errors import (
+    AccessError,
+    MissingLibrary,
+    NoSuchObject,
+    NotAuthorized,
+    OneksError,
+    Refused,
+    UncertainWrite,
+    WrongState,
+)
+from ..waiter import with_retries
 from .connection import Connection
 from .template import render
 from .transport import HAS_REQUESTS, Body, Interrupted, NotDelivered, Transport, Unreached
@@ -24,8 +34,6 @@ except ImportError:
 else:
     HAS_PYONE = HAS_REQUESTS
 
-_ATTEMPTS = 7
-_FIRST_PAUSE = 0.1
 _MERGE = 1
 
 
@@ -83,20 +91,19 @@ class Client:
 
     def _call(self, method: str, arguments: tuple[Any, ...], is_repeatable: bool) -> Any:
         deadline = self._transport.deadline = time.monotonic() + self.connection.timeout
-        attempt = 0
-        while True:
-            try:
-                return self._attempt(method, arguments)
-            except (Interrupted, NotDelivered) as error:
-                if isinstance(error, Interrupted) and not is_repeatable:
-                    raise UncertainWrite(f"{method} may or may not have been carried out. {error}") from None
-                attempt += 1
-                pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.25, 0.75)
-                # A front end that has never answered is far likelier a wrong address than a restart.
-                is_wrong_address = not self._has_answered and isinstance(error, Unreached)
-                if is_wrong_address or attempt == _ATTEMPTS or time.monotonic() + 2 * pause > deadline:
-                    raise
-                time.sleep(pause)
+
+        def may_pass(error: OneksError) -> bool:
+            # A front end that has never answered is far likelier a wrong address than a restart.
+            if isinstance(error, Unreached):
+                return self._has_answered
+            return isinstance(error, NotDelivered) or (is_repeatable and isinstance(error, Interrupted))
+
+        try:
+            return with_retries(partial(self._attempt, method, arguments), may_pass, deadline)
+        except Interrupted as error:
+            if is_repeatable:
+                raise
+            raise UncertainWrite(f"{method} may or may not have been carried out. {error}") from None
 
     def _attempt(self, method: str, arguments: tuple[Any, ...]) -> Any:
         try:

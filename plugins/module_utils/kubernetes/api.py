@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import http.client
 import json
-import random
 import socket
 import ssl
 import tempfile
@@ -14,18 +13,17 @@ import urllib.error
 import urllib.request
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from .. import limits
 from ..errors import OneksError
-from ..waiter import Look
+from ..waiter import Look, with_retries
 from .kubeconfig import Kubeconfig
 
 Object = dict[str, Any]
 
-FIRST_PAUSE = 0.25
-_ATTEMPTS = 8  # Their pauses outlast the 10 seconds for which a router restarts.
 _ATTEMPTS_AFTER_TIMEOUTS = 3
 _PAGE = 250
 
@@ -100,15 +98,12 @@ class Api:
         return None
 
     def _call(self, method: str, path: str, body: Object | None = None, kind: str = "") -> Object:
-        deadline = time.monotonic() + self._timeout
-        for attempt in range(_ATTEMPTS - 1):
-            try:
-                return self._attempt(method, path, body, kind)
-            except ApiError as error:
-                if not error.may_pass or (attempt + 1 >= _ATTEMPTS_AFTER_TIMEOUTS and time.monotonic() > deadline):
-                    raise
-            time.sleep(FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1.5))
-        return self._attempt(method, path, body, kind)
+        return with_retries(
+            partial(self._attempt, method, path, body, kind),
+            lambda error: isinstance(error, ApiError) and error.may_pass,
+            time.monotonic() + self._timeout,
+            _ATTEMPTS_AFTER_TIMEOUTS,
+        )
 
     def _attempt(self, method: str, path: str, body: Object | None, kind: str) -> Object:
         server = self.kubeconfig.server

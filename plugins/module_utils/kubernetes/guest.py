@@ -63,7 +63,7 @@ class Guests:
         """A VM shows its last command and that command's output, until the next takes their place."""
 
         def forget() -> Dialogue:
-            return (yield Command("", "is forgetting its last command", is_secret=False))
+            return (yield Command("", "is clearing its last command", is_secret=False))
 
         self._see_through([_Errand(vm, forget()) for vm in vms], seconds)
 

@@ -50,7 +50,7 @@ class Conversation:
             if output.code != _START_AGAIN:
                 break
         if self._job.is_secret:
-            yield Command(self._composed(["forget"]), "is forgetting its last command", is_secret=False)
+            yield Command(self._composed(["forget"]), "is clearing its last command", is_secret=False)
         return output
 
     def _attempt(self) -> Dialogue:

@@ -69,7 +69,9 @@ class KubeconfigFile:
             raise OneksError(f"The kubeconfig {self.path} cannot be read: {error.strerror}.") from None
         kubeconfig = Kubeconfig.parse(text)
         if text.strip() and (kubeconfig is None or [c.get("name") for c in _loaded(text)["clusters"]] != [self.name]):
-            raise OneksError(f"{self.path} holds more than the kubeconfig of {self.name}, so it is not overwritten.")
+            raise OneksError(
+                f"{self.path} holds more than the kubeconfig of {self.name}, so it will not be overwritten."
+            )
         return kubeconfig
 
     def obstacle(self) -> str | None:

@@ -90,7 +90,7 @@ def _doing(vm: Vm) -> str:
 def _refuse(context: Context, unplaced: Sequence[Vm], batch: Batch) -> NoReturn:
     message, owner = no_place_for(unplaced[0]), context.owned.owner
     if owner.is_held_to_a_vdc and finds_no_host(unplaced[0]):
-        message += f" The VDC of user {owner.name} may lack the hosts that would do: ask an administrator."
+        message += f" The VDC of user {owner.name} may lack the suitable hosts: ask an administrator."
     pinned = [spot.host for vm in unplaced if (spot := planned_spot(batch[vm.id]))]
     raise Retry(message, pinned) if pinned else OneksError(message)
 

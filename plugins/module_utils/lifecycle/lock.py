@@ -53,7 +53,7 @@ class Lock:
             try:
                 self._beat(Client(self._client.connection))
             except NoSuchObject:
-                message = f"This run stood still for too long, and another has taken over {self._owned.name}."
+                message = f"This run was paused for too long, and another has taken over {self._owned.name}."
                 raise OneksError(message) from None
 
     def release(self) -> None:
@@ -72,7 +72,7 @@ class Lock:
                 if mine and others[0].id < mine.id:
                     self._ticket_id = None
                     self._client.delete(kinds.DOCUMENT, mine.id)
-                return [f"another run holds deployment {self._owned.name}, or died holding it"]
+                return [f"another run has locked deployment {self._owned.name}"]
             if mine and mine.uid == self._owned.owner.id:
                 self._ticket_id = mine.id
                 return []

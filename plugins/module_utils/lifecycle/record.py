@@ -79,4 +79,6 @@ def mark(client: Client, vm: Vm, details: Details) -> None:
 def refuse_if_protected(owned: OwnedObjects, identity: Identity) -> None:
     is_protected = owned.recorded(Key.PROTECTED) == "YES" if identity.protected is None else identity.protected
     if is_protected and (owned.record or owned.vms):
-        raise OneksError(f"Deployment {owned.name} is protected. Set oneks_protected to false to lift that.")
+        raise OneksError(
+            f"Deployment {owned.name} is protected. Set oneks_protected to false to remove the protection."
+        )

@@ -101,7 +101,10 @@ class Run:
                 changes = tuple(change for step in work.steps for change in step.changes)
                 attempts[changes] += 1
                 if attempts[changes] > MOST_RETRIES + 1:
-                    raise OneksError(f"Something keeps undoing this run's work: {next(iter(changes), 'a wait')}.")
+                    change = next(iter(changes), "a wait")
+                    raise OneksError(
+                        f"Another tool may be undoing this change, which is needed again and again: {change}."
+                    )
                 self._apply(work)
             except _LookAgain:
                 self._latest = None
@@ -170,5 +173,5 @@ class Run:
         if isinstance(error, UncertainWrite):
             self._uncertain = step.changes
         self.retries.append(str(error))
-        self.report("The cloud has changed or refused. Planning again.")
+        self.report("OpenNebula did not do as planned. Planning again.")
         self.waiter.back_off(self._tries)

@@ -123,7 +123,7 @@ class Upgrade:
         is_server = vm.group == CONTROL_PLANE
         if is_server and not may_disturb(vm, servers, healthy):
             unwell = listed(server.name for server in servers if server not in healthy)
-            raise OneksError(f"Replacing {vm.name} would risk etcd's quorum, since {unwell} is not well.")
+            raise OneksError(f"Replacing {vm.name} would risk etcd's quorum, since {unwell} is not Ready.")
         if is_server and vm.state == "UNKNOWN":
             raise OneksError(f"{vm.name} may still be running on its unreachable host. See oneks_presume_dead.")
         may_go_first = not is_server or len([s for s in healthy if s is not vm]) >= majority(len(servers))

@@ -90,7 +90,7 @@ def variable_of(option: str) -> str | None:
 
 
 def done(run: Run, report: list[str], **result: object) -> Result:
-    retries = [f"Planned again after this: {without_secrets(message)}" for message in run.retries]
+    retries = [f"Planned again after this error: {without_secrets(message)}" for message in run.retries]
     return {**changes_result(run.changes), "report": [*report, *retries], **result}
 
 
@@ -131,10 +131,10 @@ def _failure(run: Run, error: OneksError) -> Result:
 
 
 def _what_exists(run: Run, earlier: OwnedObjects) -> list[str]:
-    exists = "What was made stays."
+    exists = "Nothing that was created has been removed."
     with suppress(OneksError):
         vms = OwnedObjects(earlier.name, earlier.owner, run.look()).vms
         counts = Counter((vm.group, vm.state) for vm in vms)
         found = listed((f"{count} of {group} in state {state}" for (group, state), count in counts.items()), most=20)
         exists = f"The VMs of {earlier.name} are now {found}." if vms else f"{earlier.name} has no VM now."
-    return [f"{exists} Run again to go on from there, or run oneks.cluster.destroy."]
+    return [f"{exists} Run again to continue, or run oneks.cluster.destroy."]

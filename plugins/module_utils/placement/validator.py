@@ -147,4 +147,4 @@ def _advise_on_the_control_plane(plan: Plan, findings: Findings) -> None:
     hosts = Counter(vm.spot.host for vm in plan.vms if vm.group is group and vm.spot and vm.spot.host >= 0)
     if group.scheduling.policy == "balance" and hosts and (most := hosts.most_common(1)[0])[1] > 1:
         message = f"{most[1]} control-plane nodes share host {plan.context.snapshot.hosts.get(most[0], most[0])}."
-        findings.advise("hosts", group.path, message, "Add a host, so that no one failure can cost etcd its quorum.")
+        findings.advise("hosts", group.path, message, "Add a host, so that etcd keeps its quorum when one host fails.")

@@ -109,7 +109,7 @@ class Direct(WithKubernetes):
                 others and may_disturb(server, members, self.healthy(context, members))
             ):
                 raise OneksError(
-                    f"Removing {server.name} would cost etcd its quorum, so it stays. Repair the others first."
+                    f"Removing {server.name} would break etcd's quorum, so it stays. Repair the others first."
                 )
             gone.append(server)
             self._take_out(context, [removal], gone)

@@ -23,7 +23,7 @@ def verdict_lines(name: str, result: Result) -> list[str]:
         lines = [f"Deployment {name} cannot go ahead: {counted(len(result['errors']), 'problem')}."]
     for item in result.get("candidates", []):
         if result["valid"]:
-            word = "Chose" if item["chosen"] else "Passed over"
+            word = "Chose" if item["chosen"] else "Did not choose"
             lines.append(f"{word} cluster {item['name'] or item['id']}. {item['reason']}")
     return [*lines, *findings_lines(result), *explanation_lines(result)]
 

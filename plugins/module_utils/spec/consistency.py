@@ -83,7 +83,7 @@ def _totals(deployment: Deployment, findings: Findings) -> None:
         message = f"The groups ask for {kinds} kinds of PCI device, and the limit is {limits.PCI_KINDS}."
         findings.error("input", ("workers",), message, "Split it into several deployments.")
     if (servers := deployment.group(CONTROL_PLANE).count) % 2 == 0:
-        message = f"A control plane of {servers} survives no more failures than one of {servers - 1}."
+        message = f"A control plane of {servers} nodes survives only as many failures as one of {servers - 1}."
         findings.advise("input", (CONTROL_PLANE, "count"), message, "Use an odd count.")
 
 

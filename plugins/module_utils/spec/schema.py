@@ -174,7 +174,9 @@ VARIABLES: dict[str, Schema] = {
         *PROVISIONERS,
         default=DIRECT.name,
     ),
-    "protected": flag("True is stored with the deployment and makes destroy refuse. Only an explicit false lifts it."),
+    "protected": flag(
+        "True is stored with the deployment and makes destroy refuse. Only an explicit false removes the protection."
+    ),
     "forget": array(
         "VMs that lost their tag or changed owner, and no longer belong to the deployment. They are not touched.",
         whole("A VM's id.", 0, 2**31 - 1),

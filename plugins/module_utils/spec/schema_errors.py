@@ -50,8 +50,9 @@ def _faults(error: ValidationError) -> Iterator[Finding]:
     elif error.validator == "required":
         for key in schema["required"]:
             if key not in value and not _misspelt(key, value, schema):
-                message = f"{variable_path((*path, key))} is missing."
-                yield Finding("input", (*path, key), message, f"Set it. {schema['properties'][key]['description']}")
+                message = f"{variable_path((*path, key))} is required."
+                hint = "Run oneks.cluster.discover for an example." if "deployment" in (*path, key) else "Add it."
+                yield Finding("input", (*path, key), message, hint)
     elif error.validator in ("oneOf", "anyOf"):
         keys = [branch["required"][0] for branch in schema[error.validator]]
         if isinstance(value, dict) and not any(_misspelt(key, value, schema) for key in keys):

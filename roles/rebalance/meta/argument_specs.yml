@@ -22,7 +22,7 @@ argument_specs:
         default: direct
       oneks_protected:
         description: True is stored with the deployment and makes destroy refuse. Only an explicit false
-          lifts it.
+          removes the protection.
         type: raw
       oneks_forget:
         description: VMs that lost their tag or changed owner, and no longer belong to the deployment.

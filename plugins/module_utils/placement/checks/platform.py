@@ -50,7 +50,9 @@ def check_roles(context: Context, _members: Members, findings: Findings) -> None
 def check_provisioner(context: Context, _members: Members, findings: Findings) -> None:
     was, wanted = context.owned.provisioner, context.deployment.provisioner
     if context.owned.vms and was and was != wanted and not (was.makes_vms and wanted.makes_vms):
-        message = f"Deployment {context.deployment.name} was built by provisioner {was}, so {wanted} cannot take it on."
+        message = (
+            f"Deployment {context.deployment.name} was built by provisioner {was}, so it cannot change to {wanted}."
+        )
         findings.error("input", ("provisioner",), message, f"Set oneks_provisioner to {was}.")
     cni = context.owned.recorded(Key.CNI)
     if context.owned.vms and wanted.has_kubernetes and cni not in (None, context.deployment.kubernetes.cni):

@@ -62,14 +62,14 @@ def _settings_apply(context: Context, findings: Findings) -> None:
     unsupported += [(*group.path, "user_data") for group in deployment.groups if group.is_node and group.user_data]
     unsupported += [(ROUTER, "security_groups")] if deployment.group(ROUTER).security_groups else []
     for path in unsupported:
-        message = f"Provisioner cluster_api cannot pass {path[-1]} on."
+        message = f"Provisioner cluster_api does not support {path[-1]}."
         findings.error("input", path, message, f"Remove it, {_OR_DIRECT}")
     if deployment.kubernetes.cni in ("flannel", "none"):
         message = f"The control plane of Cluster API cannot take the network plugin {deployment.kubernetes.cni}."
         findings.error("input", ("kubernetes", "cni"), message, f"Use canal, calico or cilium, {_OR_DIRECT}")
     url = deployment.kubernetes.opennebula_url or context.snapshot.url
     if not context.owned.recorded(Key.TOKEN) and re.fullmatch(r"localhost|127\..*|::1", urlsplit(url).hostname or ""):
-        message = "The guests would be told to reach OpenNebula at a loopback address, which is their own."
+        message = "OpenNebula's URL is a loopback address, which the guests cannot reach."
         findings.advise("access", ("kubernetes", "opennebula_url"), message, "Give a URL that they can reach.")
 
 
@@ -102,7 +102,7 @@ def _rules_fit_a_template(context: Context, findings: Findings) -> None:
                 f"A VM template cannot carry group {group.name}'s rule of at most {scheduling.max_per_domain} "
                 f"for each {scheduling.spread_by}, so Cluster API would not keep it."
             )
-            findings.error("input", group.origin(key), message, f"Spread one to a host, {_OR_DIRECT}")
+            findings.error("input", group.origin(key), message, f"Allow one VM per host, {_OR_DIRECT}")
 
 
 def _has_what_the_seed_needs(context: Context, members: Members, findings: Findings) -> None:

@@ -53,7 +53,7 @@ def check_hidden_hosts(context: Context, members: Members, findings: Findings) -
                 f"Group {group.name} wants at most {scheduling.max_per_domain} for each {scheduling.spread_by}. "
                 f"OpenNebula cannot enforce that, and user {user} lacks the right USE on hosts to plan it."
             )
-            findings.error("access", group.origin(key), message, f"{hint}, or spread one to a host.")
+            findings.error("access", group.origin(key), message, f"{hint}, or allow one VM per host.")
         elif scheduling.policy == "balance" and scheduling.domain_attribute and members.wanted[group.name] > 1:
             message = f"Group {group.name} cannot be balanced by {scheduling.spread_by} while hosts are hidden."
             findings.advise("access", group.origin("spread_by"), message, f"{hint}.")

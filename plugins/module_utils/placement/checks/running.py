@@ -60,7 +60,7 @@ def advise_on_drift(context: Context, members: Members, findings: Findings) -> N
                 alike[tuple(differences)].append(vm.name)
         for found, names in alike.items():
             message = f"{listed(names)} {'has' if len(names) == 1 else 'have'} {described(found)}."
-            hint = unrequested(found) or "Run oneks.cluster.upgrade to roll that out."
+            hint = unrequested(found) or "Run oneks.cluster.upgrade to apply the change."
             findings.advise("input", group.path, message, hint)
 
 

@@ -22,7 +22,7 @@ def check_locks(context: Context, members: Members, findings: Findings) -> None:
     for target in _new_targets(context, members):
         for check, path, kind, command, item, stopped_by in _used_by(context, target):
             if item.lock and item.lock <= stopped_by:
-                hint = f"Have whoever locked it run `{command} unlock {item.id}`."
+                hint = f"Ask the user who locked it to run `{command} unlock {item.id}`."
                 findings.error(check, path, f"{kind} {item} is locked, so no new VM can use it.", hint)
 
 

@@ -1,4 +1,4 @@
-"""How a VM differs from what its group would be built as today. Only a replacement can mend that."""
+"""How a VM differs from what its group would be built as today. Only an upgrade changes that."""
 
 from __future__ import annotations
 

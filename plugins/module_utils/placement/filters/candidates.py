@@ -17,7 +17,7 @@ from .hardware import NO_CELL, Hardware, cell_room, wasted_devices
 from .host_filters import HostFilter, filters_of, one_line
 from .reasons import Reason
 
-_EXCLUDED = Reason("is left out in this run")
+_EXCLUDED = Reason("is excluded in this run")
 
 
 @dataclass

@@ -147,7 +147,7 @@ def lack(group: Group, slot: Slot, ledger: Ledger) -> Reason:
         return shortage(resource, needed, free)
     if resource[0] == "spread":
         by = group.scheduling.spread_by
-        return Reason(f"is {'' if by == 'host' else f'in a {by} that is '}full by policy spread")
+        return Reason(f"is {'' if by == 'host' else f'in a {by} that is '}at the limit of policy spread")
     if resource[0] == "disk":
         return Reason("lacks space on a system datastore", needed, free + 1, size)
-    return Reason(f"is out of reach for want of {'quota' if resource[0] == 'quota' else 'addresses or image space'}")
+    return Reason(f"cannot be used for lack of {'quota' if resource[0] == 'quota' else 'addresses or image space'}")

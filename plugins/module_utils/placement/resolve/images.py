@@ -185,7 +185,7 @@ class ImageFinder:
             app = choice.pending.app if choice.pending else None
             arch = arch_of_app(app) if app else arch_in(str(choice))
         if arch is None and self.arch != X86:
-            self.findings.skip("image", f"Nothing tells whether image {choice} is for {self.arch}.")
+            self.findings.skip("image", f"It is unknown whether image {choice} is for {self.arch}.")
         elif arch not in (None, self.arch):
             self.findings.error(
                 "image", choice.path, f"Image {choice} is for {arch}, and the VMs are {self.arch}.", hint

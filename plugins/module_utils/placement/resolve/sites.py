@@ -66,7 +66,7 @@ def find_cluster(reference: Reference, snapshot: Snapshot, findings: Findings) -
     if reference.id is None:
         message = f"User {user} may not read clusters, so the name {reference.name} cannot be looked up."
     elif snapshot.is_hidden("cluster", reference.id):
-        message = f"User {user} may not use cluster {reference.id}: none of its system datastores is open to them."
+        message = f"User {user} may not use cluster {reference.id}: they may not use any of its system datastores."
     else:
         message = f"There is no cluster {reference}."
     open_ones = f"Give the cluster's id: {listed(reachable, 'or')}." if reachable else ""

@@ -100,7 +100,7 @@ def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedOb
         sources = dict.fromkeys(str(disk.source.datastore) for disk in disks if disk.source and disk.source.datastore)
         message = (
             f"Images from datastore {listed(sources)} cannot run on system datastore "
-            f"{listed(site.system_datastores, 'or')}: its driver or COMPATIBLE_SYS_DS rules that out."
+            f"{listed(site.system_datastores, 'or')}: its driver or COMPATIBLE_SYS_DS does not allow that."
         )
         findings.error("datastore", site.path, message, "Use images from another datastore, or add a compatible one.")
     return Target(
@@ -132,7 +132,7 @@ def _disk_faults(group: Group, disks: Sequence[TargetDisk]) -> Iterator[tuple[Pa
         elif image.is_cdrom and disk.size > image.size:
             yield path, f"Image {image} is a CD-ROM, which cannot be resized.", "Leave the size out."
         if image.device in devices:
-            message = f"Images {devices[image.device]} and {image} both insist on being device {image.device}."
+            message = f"Images {devices[image.device]} and {image} both ask for device {image.device}."
             yield source.path, message, f"Remove TARGET with `oneimage update {image.id}`."
         elif image.device:
             devices[image.device] = image
