@@ -19,18 +19,28 @@ def test_two_balanced_groups_on_every_host_are_parted_in_four_migrations(serve_d
     assert not operator.site()["changed"]
 
 
+def test_a_plan_that_is_looked_at_again_after_each_move_is_followed_to_its_end(serve_directly):
+    groups = [workers(4, name, policy="balance") for name in "ab"]
+    _box, operator = serve_directly(workers=groups, control_plane={"count": 3})
+    operator.site()
+    groups[0]["scheduling"]["avoid"] = groups[1]["scheduling"]["avoid"] = ["control_plane"]
+    planned = operator.rebalance(check=True)["moves"]
+    assert operator.rebalance()["moves"] == planned
+    assert operator.audit()["compliant"]
+
+
 def test_a_replacement_is_offered_only_where_it_would_help(serve_directly):
     box, operator = serve_directly(cloud([GPU, GPU]), workers=[workers(1, "gpu", pci=[{"vendor": "10de"}])], **BARE)
     operator.site()
     home = named(box, "shop-gpu-0").host_id
     set_host(box, home, "disabled")
     (line,) = operator.rebalance()["unresolved"]
-    assert "No migration can mend that. shop-gpu-0 would have to be replaced." in line
+    assert "Migrations alone cannot do it: shop-gpu-0 would have to be replaced." in line
     assert "oneks_allow_replace" in operator.audit()["errors"][0]["hint"]
     assert not operator.rebalance(allow_replace=True, check=True)["unresolved"]
 
     occupy(box, 1 - home, cpu=13)
-    reason = "No move can mend that. No other host can take shop-gpu-0: 1 lacks CPU (2 CPU needed, 1 CPU free)."
+    reason = "Cannot move shop-gpu-0: of the other hosts, 1 lacks CPU (2 CPU needed, 1 CPU free)."
     assert operator.rebalance()["unresolved"][0].endswith(reason)
     assert operator.rebalance(max_moves=1)["unresolved"][0].endswith(reason)
     assert [error["hint"] for error in operator.audit()["errors"]] == [reason]
@@ -42,7 +52,7 @@ def test_a_limit_or_a_lock_is_named_where_lifting_it_would_help(serve_directly):
     operator.site()
     first, second = ours(box, "general")
     migrate(box, second, first.host_id)
-    assert operator.rebalance(max_moves=0)["unresolved"][0].endswith("No move within max_moves can mend that.")
+    assert operator.rebalance(max_moves=0)["unresolved"][0].endswith("a run with a higher limit.")
     for vm in (first, second):
         box.call("vm.lock", vm.id, 1, False)
     assert "is locked. If it may be moved, run `onevm unlock " in operator.rebalance()["unresolved"][0]

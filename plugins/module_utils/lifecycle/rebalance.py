@@ -14,7 +14,8 @@ from ..errors import OneksError, Refused, Retry
 from ..placement.existing.members import Members
 from ..placement.existing.removals import Cause, Removal
 from ..placement.expressions.globs import matcher
-from ..placement.rebalance.moves import Move, MovePlan, Request, plan_moves
+from ..placement.rebalance.model import Request
+from ..placement.rebalance.moves import Move, MovePlan, plan_moves
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER
 from ..wording import did_you_mean
@@ -38,6 +39,7 @@ class Rebalance:
     made: list[tuple[Context, Move]] = field(default_factory=list)
     failed: dict[int, str] = field(default_factory=dict)  # Why, for each VM that could not be migrated.
     _refused: set[int] = field(default_factory=set)
+    _to_make: list[Move] = field(default_factory=list)
 
     def reconcile(self) -> tuple[Context, MovePlan]:
         context, move_plan = self.replacer.provisioner.run.reconcile(self._look)
@@ -62,7 +64,9 @@ class Rebalance:
             excluded=run.excluded,
             most_moves=None if self.most_moves is None else self.most_moves - len(self.made),
         )
-        move_plan = plan_moves(context, members, request, time.monotonic() + run.options["solver_timeout"])
+        deadline = time.monotonic() + run.options["solver_timeout"]
+        move_plan = plan_moves(context, members, request, deadline, begun=self._to_make)
+        self._to_make = list(move_plan.moves)
         check(run, [Removal(move.vm, Cause.REPLACED) for move in move_plan.moves if move.replaces])
         steps = [*first, *self._steps(context, members, move_plan.moves)]
         return Work(context.owned, steps or list(provisioner.steps(context, None)), (context, move_plan))
@@ -82,6 +86,7 @@ class Rebalance:
 
     def _make(self, context: Context, move: Move, change: Change) -> None:
         provisioner, vm, is_server = self.replacer.provisioner, move.vm, move.group.role == CONTROL_PLANE
+        self._to_make.remove(move)
         if move.replaces:
             # A dead member still counts against the quorum, so it leaves before another joins.
             self.replacer.replace(context, vm, move.spot, removes_first=is_server and not vm.is_running)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from ...spec.model import SEED
 from ..existing.members import Members
 from ..existing.recovery import recovery_hint
 from ..resolve.context import Context
+from .model import Request
 
 
-def find_leftovers(context: Context, members: Members, evacuate: Collection[int]) -> Iterator[tuple[int, str]]:
+def find_leftovers(context: Context, members: Members, request: Request) -> Iterator[tuple[int, str]]:
     """The host that each holds on to, and a line about it."""
     movable = {vm for name, vms in members.kept.items() for vm in vms if name != SEED}
     for vm in (vm for vm in context.owned.vms if vm.host_id is not None):
@@ -19,8 +20,9 @@ def find_leftovers(context: Context, members: Members, evacuate: Collection[int]
             # Its history names the new host as soon as a migration starts, wherever its disks are.
             earlier = context.snapshot.vm_with_history(vm.id).earlier_host_id
             if earlier is not None and earlier != vm.host_id:
-                yield earlier, f"The migration of {vm.name} stopped in state {vm.state}. {recovery_hint(vm)}"
-        if host and vm not in movable and (host.id in evacuate or host.trouble):
+                stopped = f"The migration of {vm.name} stopped in state {vm.state}. {recovery_hint(vm)}"
+                yield earlier, request.unmigratable.get(vm.id, stopped)
+        if host and vm not in movable and (host.id in request.evacuate or host.trouble):
             if vm in members.orphans:
                 cause = f"its group {vm.group} is no longer in the variables. Put the group back, or remove it"
             else:

@@ -52,10 +52,11 @@ def plan_moves(
     except OutOfTime:
         raise OneksError("The search for moves ran out of time. Raise oneks_solver_timeout.") from None
     stranded = {placed.spot.host for placed in Placement(model.problem, steps).vms}
-    for host_id, line in find_leftovers(context, members, request.evacuate):
+    others = list(request.unmigratable.values())
+    for host_id, line in find_leftovers(context, members, request):
         stranded.add(host_id)
-        left.append(line)
-    left += [why for why in request.unmigratable.values() if not any(line.endswith(why) for line in left)]
+        others.append(line)
+    left += [why for why in dict.fromkeys(others) if not any(line.endswith(why) for line in left)]
     if is_cut_short and not left:
         left.append("More moves would even out the groups, and oneks_max_moves allows no more in this run.")
     return MovePlan(_moves(model, steps), left, frozenset(stranded.intersection(request.evacuate)), is_cut_short)

@@ -1,4 +1,4 @@
-"""Says why a violation is left. What the operator might allow is offered only after a plan with it has mended that."""
+"""Says why a violation is left. What the operator might allow is offered only after a plan with it has worked."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Obstacles:
             return failure
         request = replace(model.request, most_moves=None)
         if model.request.most_moves is not None and self.trial(request).mends(violation):
-            return "No move within max_moves can mend that."
+            return "oneks_max_moves leaves that for a run with a higher limit."
         sentences = []
         if server := next(filter(model.may_still_run, vms), None):
             sentences.append(f"{server.name} may still be running.")
@@ -62,13 +62,13 @@ class Obstacles:
         if server and self.trial(request).mends(violation):
             sentences.append(presume)
         elif (trial := self.trial(replace(request, allow_replace=True), unlocked=True)).mends(violation):
-            sentences += [presume if sentences else "No migration can mend that.", self._what_to_allow(trial)]
+            sentences += [presume, self._what_to_allow(trial)]
         elif member := next(filter(model.risks_quorum, vms), None):
             sentences.append(
                 f"Moving {member.name} would risk etcd's quorum, since other control-plane nodes are not well."
             )
         else:
-            sentences += ["No move can mend that.", self._why_no_move(trial.model, vms)]
+            sentences.append(self._why_no_move(trial.model, vms[-1]))
         return " ".join(filter(None, sentences))
 
     def trial(self, request: Request, unlocked: bool = False) -> _Trial:
@@ -89,14 +89,13 @@ class Obstacles:
             if vm.is_locked and not destinations[step.spot].replaces:
                 return f"{vm.name} is locked. If it may be moved, run `onevm unlock {vm.id}`."
             if destinations[step.spot].replaces and (why := self._model.why_not_allowed_to_replace(vm)):
-                return f"{vm.name} would have to be replaced. {why}"
+                return f"Migrations alone cannot do it: {vm.name} would have to be replaced. {why}"
         return ""
 
-    def _why_no_move(self, model: MoveModel, vms: Sequence[Vm]) -> str:
+    def _why_no_move(self, model: MoveModel, vm: Vm) -> str:
         """`model` allows all that the operator could."""
-        vm = vms[-1]
         if not model.problem.vms[self._index[vm.id]].vm_class.destinations and (why := model.why_no_successor(vm)):
-            return why
+            return f"Cannot migrate {vm.name}. {why}"
         placement, group = self._placement, model.context.deployment.group(vm.group)
         free = {resource: amount - placement.used[resource] for resource, amount in model.problem.free.items()}
         ledger, reasons = Ledger([free, free]), dict(model.candidates[vm.group].rejected)
@@ -109,10 +108,11 @@ class Obstacles:
         for slot in model.candidates[vm.group].slots:
             if slot.spot.host != vm.host_id and slot.spot.host >= 0:
                 if (reason := reason_against(slot.without("spread"))) is None:
-                    return model.why_no_successor(vm)
+                    return f"No sequence of moves keeps every rule. {model.why_no_successor(vm)}".rstrip()
                 reasons[slot.spot.host] = reason
         others = [reason for host_id, reason in reasons.items() if host_id != vm.host_id]
-        return f"No other host can take {vm.name}{f': {summed_up(others)}' if others else ''}."
+        why = f"of the other hosts, {summed_up(others)}" if others else "there is no other host"
+        return f"Cannot move {vm.name}: {why}."
 
 
 def _unlocked(vm: Vm) -> Vm:
