@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...cloud.fields import is_yes
+from ...cloud.tags import Key
 from ...cloud.template import as_text
 from ...findings import Findings, Path
 from ...spec.model import ROUTER, Group
@@ -44,7 +45,7 @@ def check_restricted_attributes(context: Context, members: Members, findings: Fi
     refusals: dict[tuple[Path, str], list[Group]] = {}
     for group in (group for group in context.deployment.groups if members.creates(group.name)):
         for site in context.sites(group):
-            description = describe_vm(context, group, Spot(site.cluster.id, -1, None, None), {}, ahead=True)
+            description = describe_vm(context, group, Spot(site.cluster.id, -1, None, None), {Key.INDEX: 0}, ahead=True)
             left_out |= dict.fromkeys(description.left_out)
             for name in description.refused:
                 refusals.setdefault((_origin(group, name), name), []).append(group)

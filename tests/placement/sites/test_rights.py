@@ -1,0 +1,120 @@
+"""What a user can see and still not use, and who a login makes them."""
+
+import pytest
+
+from tests.support.clouds import cloud, workers
+from tests.support.operator import Failed
+from tests.support.sites import NO_SEED, NODES_ONLY, builds, failure_if_forced, not_checked, read, refusal, values, vms
+
+USE, MANAGE = 1, 2
+CLOSED = [{"id": 100, "name": "closed", "private_to_admin": True}]
+
+
+def log_in_for(box, operator, gid):
+    operator.connection["api_password"] = box.call("user.login", "tenant", "", 3600, gid, user="tenant")
+
+
+def join_a_project(box):
+    project = box.call("group.allocate", "project")
+    box.call("user.addgroup", 2, project)
+    return project
+
+
+@pytest.mark.parametrize("user", ["oneadmin", "tenant"])
+@pytest.mark.parametrize(
+    ("kind", "number", "check", "said"),
+    [
+        ("image", 1, "image", "Image Ubuntu 24.04 (1) is locked"),
+        ("template", 0, "image", "Template OneKS Appliance (0) is locked"),
+        ("vn", 0, "network", "Network public (0) is locked"),
+    ],
+)
+def test_a_lock_stops_everyone(serve_directly, user, kind, number, check, said):
+    box, operator = serve_directly(cloud(), user)
+    box.call(f"{kind}.lock", number, USE, False)
+    assert said in refusal(operator, check)
+    assert f"[{number}]" in failure_if_forced(operator)
+
+
+def test_a_lock_against_changes_stops_nothing(serve_directly):
+    box, operator = serve_directly(cloud(), "tenant")
+    for kind, number in (("image", 1), ("template", 0), ("vn", 1)):
+        box.call(f"{kind}.lock", number, MANAGE, False)
+    builds(operator)
+
+
+def test_a_lock_matters_only_to_new_vms(serve_directly):
+    box, operator = serve_directly(workers=[workers(1, policy="spread")], **NODES_ONLY)
+    builds(operator)
+    box.call("image.lock", 1, USE, False)
+    box.call("vmgroup.lock", 0, USE, False)
+    assert not operator.site()["changed"]
+    box.call("image.unlock", 1)
+    operator.options["workers"] = [workers(2, policy="spread")]
+    assert "`onevmgroup unlock 0`" in refusal(operator, "access")
+    assert "is locked" in failure_if_forced(operator)
+
+
+def test_a_locked_router_takes_no_new_vm(serve_directly):
+    box, operator = serve_directly(**NO_SEED)
+    builds(operator)
+    box.call("vrouter.lock", 0, MANAGE, False)
+    operator.options["router"] = {"count": 2}
+    assert "`onevrouter unlock 0`" in refusal(operator, "access")
+    assert "is locked" in failure_if_forced(operator)
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        {"attributes": {"SECURITY_GROUPS": "0,100"}},
+        {"ranges": [{"TYPE": "IP4", "IP": "198.51.100.220", "SIZE": 5, "SECURITY_GROUPS": "100"}]},
+    ],
+)
+def test_a_network_brings_its_security_groups(serve_directly, network):
+    _box, operator = serve_directly(cloud(networks={1: network}, security_groups=CLOSED), "tenant", **NODES_ONLY)
+    assert "has security group 100, which user tenant may not use" in refusal(operator, "network")
+    assert "USE SECGROUP [100]" in failure_if_forced(operator)
+
+
+def test_hosts_outside_the_vdc_are_not_checked_and_then_named(serve_directly):
+    spec = cloud(tenant={"sees_hosts": True, "withheld_hosts": [2, 3]})
+    control_plane = {"flavour": "ha", "scheduling": {"policy": "spread"}}
+    _box, operator = serve_directly(spec, "tenant", control_plane=control_plane, **NODES_ONLY)
+    assert "VDC of user tenant" in not_checked(operator.validate())
+    with pytest.raises(Failed, match="The VDC of user tenant may lack the hosts"):
+        operator.site()
+
+
+def test_an_administrator_who_places_the_vms_needs_no_vdc(serve_directly):
+    assert not not_checked(builds(serve_directly(cloud(tenant={}), owner="tenant")[1]))
+
+
+def test_a_token_is_held_to_its_groups_quota(serve):
+    box, operator = serve(cloud(), "tenant", workers=[workers(1)], **NODES_ONLY)
+    box.call("group.quota", project := join_a_project(box), "VM=[VMS=1]")
+    assert operator.validate()["valid"]
+    log_in_for(box, operator, project)
+    assert "The VMS quota of group project is 1" in refusal(operator, "quota")
+    assert f"group [{project}] limit of 1" in failure_if_forced(operator)
+
+
+def test_a_token_is_free_of_the_other_groups_quota(serve):
+    box, operator = serve(cloud(tenant={"group_quota": {"VM": {"VMS": 0}}}), "tenant", **NODES_ONLY)
+    log_in_for(box, operator, project := join_a_project(box))
+    builds(operator)
+    assert values(vms(box), "GID") == {str(project)}
+
+
+def test_a_token_for_an_ordinary_group_makes_no_administrator(serve):
+    box, operator = serve(cloud(), "tenant", **NODES_ONLY)
+    box.call("user.addgroup", 2, 0)
+    log_in_for(box, operator, 1)
+    assert "may not list hosts" in not_checked(builds(operator))
+
+
+def test_cluster_api_gets_a_token_for_the_logins_own_group(world):
+    made = world(cloud(networks={n: {"owner": "tenant"} for n in (0, 1)}), "tenant", provisioner="cluster_api")
+    log_in_for(made.box, made.operator, project := join_a_project(made.box))
+    made.operator.role("seed")
+    assert [item.text for item in read(made.box, "user.info", 2).iter("EGID")] == [str(project)] * 2
