@@ -33,7 +33,7 @@ test-ansible: $(VENV)/.development collection
 	$(VENV)/bin/pytest --quiet --numprocesses auto tests/playbooks
 	$(MOLECULE)
 
-# Needs etcd, kube-apiserver, kube-scheduler, curl, shellcheck and chromium on PATH.
+# Needs etcd, kube-apiserver, kube-scheduler, weed, curl, shellcheck and chromium on PATH.
 test-real: $(VENV)/.development
 	$(VENV)/bin/pytest --quiet --numprocesses auto -m "kubernetes or browser"
 

@@ -3,10 +3,12 @@ requires_ansible: ">=2.18.0"
 action_groups:
   oneks:
     - oneks_audit
+    - oneks_backup
     - oneks_discover
     - oneks_info
     - oneks_kubernetes
     - oneks_rebalance
+    - oneks_restore
     - oneks_upgrade
     - oneks_validate_placement
     - oneks_vm

@@ -16,8 +16,10 @@ from plugins.module_utils.spec.schema import MACHINE, NODE, OVERRIDES, SCHEDULIN
 from plugins.module_utils.spec.vocabulary import Schema
 from plugins.modules import (
     oneks_audit,
+    oneks_backup,
     oneks_discover,
     oneks_rebalance,
+    oneks_restore,
     oneks_upgrade,
     oneks_validate_placement,
     oneks_vm,
@@ -37,6 +39,8 @@ ROLES = {
     "audit": (oneks_audit, "Check that a running cluster keeps its policy"),
     "rebalance": (oneks_rebalance, "Restore the policy with the fewest moves"),
     "upgrade": (oneks_upgrade, "Roll out a changed size, image, configuration or version"),
+    "backup": (oneks_backup, "Take a snapshot of etcd off the servers, and write all that a restore needs"),
+    "restore": (oneks_restore, "Rebuild a lost control plane from a backup"),
     "discover": (oneks_discover, "Show the clusters, networks and datastores that can be used"),
 }
 _OWN_OPTIONS = {"validate": {"show_plan": {"description": "Whether the plan is shown as a table.", "default": True}}}

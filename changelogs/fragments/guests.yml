@@ -12,5 +12,10 @@ bugfixes:
   - The VMs of a router change one at a time, and the run waits until it serves, also before an old one ends.
   - A server leaves the router before it leaves etcd. Without a router, the kubeconfig follows the servers.
   - Guest commands stay under a host's limit, leave no ``ERROR`` on a VM, and say why a result does not come.
+  - Validation refuses a control-plane taint that RKE2's jobs do not tolerate, a change to an option on which servers
+    must agree, and a context value that stops the router or the seed. It advises on hosts with the ``qemu`` monitor driver.
+  - Progress lines appear at once when the output is a pipe.
 minor_changes:
   - "``oneks_kubernetes`` takes ``registries``, ``manifests``, ``ingress`` and ``backup_store``."
+  - The playbooks ``backup`` and ``restore`` save etcd in an S3 bucket, and rebuild a lost control plane from it.
+  - "``audit`` warns 60 days before a certificate expires."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import sys
@@ -20,12 +21,17 @@ from ..module_utils.lifecycle.run import Run
 from ..module_utils.operations.operation import Operation
 from ..module_utils.spec.schema_errors import HAS_JSONSCHEMA
 from .fleet import Fleet
+from .local_files import with_full_paths
 from .result_file import write_result
 from .variables import find_slips, options_from, plain
 
 _GUEST_SCRIPTS = Path(__file__).parents[2] / "guest"
 # Running a module in the controller needs these parts of Ansible, which are not public.
 _PRIVATE_API = ("_compute_environment_string",)
+
+# Ansible's main process prints a task's progress, and does not flush it into a pipe. Only this import runs there.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)
 
 
 class OperationAction(ActionBase):  # type: ignore[misc]
@@ -41,6 +47,8 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             if "deployment" in self.OPERATION.options:
                 arguments["slips"] = _warned_of(find_slips(variables))
                 rival = Fleet(variables, self._templar).find_rival(given)
+        if "kubernetes" in arguments:
+            arguments["kubernetes"] = with_full_paths(arguments["kubernetes"], variables)
         result = {"failed": True, "changed": False, "msg": rival} if rival else self._outcome(arguments, variables)
         if path := arguments.get("result_file"):
             try:

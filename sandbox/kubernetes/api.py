@@ -59,7 +59,7 @@ class ImitatedApi(Endpoint):
             if path.endswith("/eviction"):
                 return 201, self.objects.pop(path.removesuffix("/eviction"), {})
             if method == "GET" and "limit" in query:
-                return 200, {"items": self._listed(path, query.get("fieldSelector", [""])[0].partition("=")[2])}
+                return 200, {"items": self._listed(path, query.get("fieldSelector", [""])[0])}
             if method == "POST":
                 path += f"/{body['metadata']['name']}"
             if method == "POST" or "fieldManager" in query:
@@ -74,13 +74,15 @@ class ImitatedApi(Endpoint):
                 self.objects[path] = _merged(changed, {"metadata": {"resourceVersion": str(version)}})
             return 200, self.objects[path]
 
-    def _listed(self, path: str, node: str) -> list[Object]:
+    def _listed(self, path: str, selector: str) -> list[Object]:
         found = [
             item
             for key, item in self.objects.items()
             if re.sub(r"/namespaces/[^/]+(?=/pods)", "", key).startswith(path + "/")
         ]
-        return [item for item in found if not node or item["spec"]["nodeName"] == node]
+        field, _equals, value = selector.partition("=")
+        section, _dot, key = field.partition(".")
+        return [item for item in found if not selector or item[section][key] == value]
 
 
 def _merged(old: Any, patch: Any) -> Any:

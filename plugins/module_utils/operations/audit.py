@@ -8,6 +8,7 @@ from collections.abc import Collection
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..findings import Findings
+from ..kubernetes.certificates import check_certificates
 from ..kubernetes.nodes import read_nodes
 from ..lifecycle.run import Run
 from ..placement.checks.registry import Occasion, run_checks
@@ -17,7 +18,7 @@ from ..placement.model.formulation import formulate
 from ..placement.planner import current_context
 from ..placement.rebalance.moves import try_rebalancing
 from ..placement.resolve.context import Context
-from ..provisioners.access import Access
+from ..provisioners.access import Access, servers_of
 from ..provisioners.joining import is_up
 from ..provisioners.labelling import has_stale_labels, node_of, node_vms
 from ..report.picture import Picture
@@ -66,7 +67,11 @@ def _check_nodes(run: Run, context: Context, findings: Findings) -> set[Vm]:
     healthy = {vm for vm in context.owned.vms if vm.is_running}
     if not context.deployment.provisioner.has_kubernetes:
         return healthy
-    api = Access(run).known_api(context)
+    access = Access(run)
+    api = access.known_api(context)
+    # An expired certificate is one reason for a kubeconfig not to work.
+    file = access.file(context) if api is None and servers_of(context.owned) else None
+    check_certificates(api, file.read() if file else None, findings)
     nodes = read_nodes(api) if api else None
     if nodes is None:
         findings.skip("access", "No kubeconfig that works is at hand, so Nodes were judged by their VMs' tags.")

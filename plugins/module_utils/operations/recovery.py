@@ -1,0 +1,96 @@
+"""oneks_backup and oneks_restore."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..errors import OneksError
+from ..findings import refuse
+from ..kubernetes.backup import Backup, BackupFile
+from ..lifecycle.changes import Change, Step
+from ..lifecycle.run import Run, Work
+from ..placement.existing.members import find_members
+from ..placement.planner import current_context
+from ..placement.resolve.context import Context
+from ..provisioners.access import api_url, servers_of
+from ..provisioners.backing_up import take_backup
+from ..provisioners.direct import Direct
+from ..provisioners.labelling import node_vms
+from ..provisioners.restoring import Restore
+from ..report.results import Result
+from ..spec.model import WORKER, Deployment
+from ..spec.parse import Parsed, parse
+from ..spec.rke2_options import store_options
+from ..wording import counted
+from .operation import WRITING, Operation, done
+
+
+def _back_up(run: Run) -> Result:
+    parsed, deployment, file = _inputs(run)
+    if not store_options(deployment):
+        raise OneksError(
+            "A snapshot of etcd is too large for the guest agent, so it goes to an S3 bucket. "
+            "Set oneks_kubernetes.backup_store to its endpoint, bucket, access_key and secret_key."
+        )
+    file.refuse_to_lose_anything()
+    direct, taken = Direct(run), list[Backup]()
+
+    def take(context: Context) -> None:
+        if not (servers := direct.healthy(context, servers_of(context.owned))):
+            raise OneksError(f"No control-plane node of {deployment.name} is Ready, so no snapshot can be taken.")
+        backup = take_backup(direct.access, context, servers[0])
+        file.write(backup)
+        taken.append(backup)
+
+    def look() -> Work[Context]:
+        context = current_context(parsed, run.look())
+        if not servers_of(context.owned):
+            raise OneksError(
+                f"User {context.owned.owner.name} has no cluster called {deployment.name} with a control plane. "
+                "Correct oneks_name, or run oneks.cluster.site first."
+            )
+        changes = [Change("create", "snapshot", "etcd"), Change("write", "backup", str(file.path))]
+        steps = [] if taken else [*direct.connecting_steps(context), Step(changes, partial(take, context))]
+        return Work(context.owned, steps, context)
+
+    run.reconcile(look)
+    if not taken:
+        return done(run, [f"Would save a snapshot of etcd, and write {file.path}."], backup_file=str(file.path))
+    report = [
+        f"Saved a snapshot of etcd as {taken[0].location}.",
+        f"Wrote {file.path}. It holds the token that opens the snapshot: keep it secret, and off this cluster.",
+    ]
+    return done(run, report, backup_file=str(file.path), snapshot=taken[0].location)
+
+
+def _restore(run: Run) -> Result:
+    parsed, deployment, file = _inputs(run)
+    backup = file.read()
+    context = Restore(Direct(run), parsed, deployment, backup).reconcile()
+    verb, endpoint = (
+        "Would restore" if run.check_mode else "Restored",
+        api_url(context.owned, deployment.kubernetes.endpoint),
+    )
+    report = [f"{verb} the control plane of {deployment.name} to its state of {backup.created}."]
+    stopped = (vm for vm in node_vms(context) if vm.was_deployed and not vm.is_running)
+    report += [f"{vm.name} is in state {vm.state}, so it was not joined again." for vm in stopped]
+    wanted = find_members(context).wanted
+    if missing := sum(wanted[group.name] for group in deployment.groups if group.role == WORKER):
+        report.append(f"Run oneks.cluster.site to create {counted(missing, 'missing worker')}.")
+    return done(run, report, snapshot=backup.location, endpoint=endpoint)
+
+
+def _inputs(run: Run) -> tuple[Parsed, Deployment, BackupFile]:
+    if not run.options["backup_file"]:
+        raise OneksError("oneks_backup_file is required. Set it to the path of the backup file on the controller.")
+    parsed = parse(run.options)
+    refuse(parsed.findings.errors)
+    if (deployment := parsed.deployment) is None or not deployment.provisioner.installs_rke2:
+        raise OneksError("Only a cluster that the provisioner direct has built can be backed up and restored.")
+    refuse(deployment.kubernetes.files.findings.errors)
+    return parsed, deployment, BackupFile.at(run.options["backup_file"], deployment.name)
+
+
+_OPTIONS = {**WRITING, "backup_file": {"type": "path"}}
+BACKUP = Operation(_OPTIONS, _back_up)
+RESTORE = Operation(_OPTIONS, _restore)

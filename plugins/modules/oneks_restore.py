@@ -1,0 +1,69 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_restore
+short_description: Rebuild a lost control plane from a backup
+version_added: 1.1.0
+description:
+  - Creates the control-plane VMs that are missing, restores the snapshot on one, joins the others, and restarts RKE2
+    on the workers.
+  - A server that is left from a lost quorum keeps its VM, and its old data is set aside on its disk.
+  - It refuses while a control plane is healthy, or while one of its VMs is stopped.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.writing
+  - oneks.cluster.deployment
+options:
+  backup_file:
+    description:
+      - The file that M(oneks.cluster.oneks_backup) has written. It is required.
+    type: path
+"""
+
+EXAMPLES = r"""
+- name: Rebuild the control plane
+  oneks.cluster.oneks_restore:
+    from_variables: true
+    backup_file: ~/backups/shop.json
+"""
+
+RETURN = r"""
+snapshot:
+  description: Where the snapshot came from.
+  returned: success
+  type: str
+endpoint:
+  description: The URL of the Kubernetes API.
+  returned: success
+  type: str
+changes:
+  description:
+    - What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
+    - After a failure it lists what had really happened by then.
+  returned: always
+  type: list
+  elements: dict
+  sample: [{action: create, kind: vm, name: shop-general-0, detail: on host east-2 (1)}]
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.operations.recovery import RESTORE
+
+
+def main() -> None:
+    RESTORE.main()
+
+
+if __name__ == "__main__":
+    main()

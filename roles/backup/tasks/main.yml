@@ -1,0 +1,9 @@
+---
+- name: Back up the cluster
+  oneks.cluster.oneks_backup:
+    from_variables: true
+  register: oneks_backing_up
+
+- name: Show what was saved
+  ansible.builtin.debug:
+    msg: "{{ oneks_backing_up.report }}"

@@ -1,0 +1,196 @@
+"""backup and restore."""
+
+import base64
+import json
+
+import pytest
+
+from plugins.module_utils.operations.recovery import BACKUP, RESTORE
+from tests.support.clouds import named, ours, terminate, workers, writes
+from tests.support.operator import Failed
+from tests.support.s3 import seaweedfs
+
+STORE = {
+    "endpoint": "http://s3.example:8333",
+    "bucket": "backups",
+    "access_key": "me",
+    "secret_key": "key-of-the-bucket",
+}
+MAPS = "/api/v1/namespaces/default/configmaps"
+
+
+class Cluster:
+    def __init__(self, made, file):
+        self.made, self.file, self.operator = made, file, made.operator
+        self.operator.options["backup_file"] = str(file)
+        self.operator.site()
+        made.kubernetes.api.create(MAPS, {"metadata": {"name": "precious"}})
+
+    def back_up(self, **options):
+        return self.operator.succeed(BACKUP, **options)
+
+    def restore(self, **options):
+        return self.operator.succeed(RESTORE, **options)
+
+    def lose(self, *indexes):
+        """These servers, and with them the quorum."""
+        for index in indexes:
+            terminate(self.made.box, named(self.made.box, f"shop-control-plane-{index}"))
+        self.made.kubernetes.objects = lost = {}
+        self.made.kubernetes.refuse = lambda *_: 500 if self.made.kubernetes.objects is lost else None
+        self.made.guests.fail("curl", "readyz")
+
+    def assert_whole(self):
+        assert self.made.kubernetes.api.get(f"{MAPS}/precious")
+        nodes = {name: self.made.labels(name)["oneks.cluster/vm-id"] for name in self.made.kubernetes.nodes()}
+        assert nodes == {vm.name: str(vm.id) for vm in ours(self.made.box) if "router" not in vm.name}
+        assert not self.operator.site()["changed"]
+
+
+@pytest.fixture
+def cluster(world, tmp_path):
+    def build(**options):
+        return Cluster(world(**{"kubernetes": {"backup_store": STORE}, **options}), tmp_path / "safe/shop.json")
+
+    return build
+
+
+def test_a_deleted_control_plane_comes_back_with_its_objects_and_its_workers(cluster):
+    shop = cluster(control_plane={"count": 3}, workers=[workers(1)])
+    box, results = shop.made.box, [shop.back_up()]
+    assert shop.file.stat().st_mode & 0o777 == 0o600
+    assert results[0]["snapshot"].startswith("s3://backups/oneks-backup-shop-control-plane-0-")
+    shop.operator.options["workers"] = [workers(2)]
+    shop.operator.site()
+
+    shop.lose(0, 1, 2)
+    with pytest.raises(Failed, match=r"(?s)Every control-plane node of shop is lost.*oneks\.cluster\.restore"):
+        shop.operator.site()
+    count = len(writes(box))
+    assert shop.restore(check=True)["changed"]
+    assert len(writes(box)) == count
+    results.append(shop.restore())
+    shop.assert_whole()
+
+    shown = json.dumps(results) + "".join(str(call.args) for call in box.calls)
+    shown += "".join(base64.b64decode(call.args[2]).decode() for call in box.calls if call.method == "vm.exec")
+    shown += "".join(path.read_text() for path in shop.made.guests.folder.glob("vm-*/commands"))
+    for secret in (*shop.made.guests.secrets, STORE["secret_key"]):
+        assert secret not in shown
+    with pytest.raises(Failed, match="is healthy"):
+        shop.restore()
+
+
+def test_a_server_that_is_left_keeps_its_vm_and_its_old_data(cluster):
+    shop = cluster(control_plane={"count": 3})
+    shop.back_up()
+    shop.lose(0, 1)
+    survivor = named(shop.made.box, "shop-control-plane-2")
+    database = shop.made.guests.root(survivor) / "var/lib/rancher/rke2/server/db"
+    (database / "etcd").mkdir(parents=True)
+    shop.made.box.call("vm.action", "poweroff", survivor.id)
+    shop.made.box.settle()
+    with pytest.raises(Failed, match=r"shop-control-plane-2 \(\d+\) is in state POWEROFF"):
+        shop.restore()
+    shop.made.box.call("vm.action", "resume", survivor.id)
+    shop.made.box.settle()
+
+    shop.restore()
+    assert survivor in ours(shop.made.box)
+    assert len(list(database.glob("etcd-before-restore-*"))) == 1
+    shop.assert_whole()
+
+
+def test_a_destroyed_deployment_is_restored_from_the_file_alone(cluster):
+    config = {"etcd-s3": True, "etcd-s3-bucket": "backups"}
+    shop = cluster(kubernetes={"rke2_config": config}, workers=[workers(1)])
+    shop.back_up()
+    shop.operator.destroy()
+    shop.lose()
+    shop.made.setting(rke2_config={})
+    assert "to create 1 missing worker" in shop.restore()["report"][-1]
+    shop.operator.site()
+    shop.assert_whole()
+
+
+def test_a_healthy_control_plane_is_refused_even_where_the_controller_cannot_reach_it(cluster):
+    shop = cluster()
+    shop.back_up()
+    with pytest.raises(Failed, match=r"is healthy, on shop-control-plane-0"):
+        shop.restore(check=True)
+    shop.made.kubernetes.refuse = lambda *_: 503
+    with pytest.raises(Failed, match=r"is healthy, on shop-control-plane-0"):
+        shop.restore()
+    assert not any("stop" in line for line in shop.made.guests.commands(named(shop.made.box, "shop-control-plane-0")))
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (lambda guests: guests.fail("rke2", "cluster-reset"), "could not be restored"),
+        (lambda guests: guests.fail("systemctl", "restart rke2-agent"), "shop-general-0"),
+    ],
+)
+def test_a_restore_that_fails_goes_on_later_and_never_leaves_an_empty_cluster(cluster, fault, said):
+    shop = cluster(workers=[workers(1)])
+    shop.back_up()
+    shop.lose(0)
+    fault(shop.made.guests)
+    with pytest.raises(Failed, match=said):
+        shop.restore()
+    if "restored" in said:
+        with pytest.raises(Failed, match="restore of shop is not finished"):
+            shop.operator.site()
+    shop.made.guests.mend()
+    shop.restore()
+    shop.assert_whole()
+
+
+def test_a_snapshot_that_did_not_reach_the_bucket_is_no_backup(cluster):
+    shop = cluster()
+    shop.back_up()
+    earlier = shop.file.read_text()
+    shop.made.setting(backup_store={**STORE, "bucket": "misspelt"})
+    with pytest.raises(Failed, match="did not reach the bucket"):
+        shop.back_up()
+    assert shop.file.read_text() == earlier
+
+
+def test_slips_are_refused_before_anything_is_written(cluster, tmp_path):
+    shop = cluster()
+    shop.back_up()
+    shop.lose(0)
+    notes = tmp_path / "notes.txt"
+    notes.write_text("mine")
+    shop.made.box.calls.clear()
+    for work, options, said in [
+        (shop.back_up, {"backup_file": None}, "oneks_backup_file is required"),
+        (shop.back_up, {"backup_file": str(notes)}, "is not a file that oneks.cluster.backup has written"),
+        (shop.back_up, {"kubernetes": {}}, "Set oneks_kubernetes.backup_store"),
+        (shop.back_up, {"provisioner": "none"}, "provisioner direct"),
+        (shop.back_up, {}, "no cluster called shop with a control plane"),
+        (shop.restore, {"backup_file": str(tmp_path / "missing")}, "No such file"),
+        (shop.restore, {"name": "other"}, "is a backup of shop, not of other"),
+        (shop.restore, {"kubernetes": {"cni": "cilium"}}, "has cni canal"),
+        (shop.restore, {"kubernetes": {"rke2_config": {"cluster-cidr": "10.9.0.0/16"}}}, "cluster-cidr 10.42.0.0/16"),
+    ]:
+        with pytest.raises(Failed, match=said):
+            work(**options)
+    assert not writes(shop.made.box)
+    assert notes.read_text() == "mine"
+
+
+@pytest.mark.kubernetes
+def test_a_snapshot_goes_through_a_real_bucket(cluster, stack):
+    shop = cluster()
+    endpoint = stack.enter_context(seaweedfs(shop.made.guests, shop.made.kubernetes.address, STORE))
+    store = {**STORE, "endpoint": endpoint, "folder": "shop"}
+    shop.made.setting(backup_store={**store, "secret_key": "wrong"})
+    with pytest.raises(Failed, match="did not reach the bucket"):
+        shop.back_up()
+    shop.made.setting(backup_store=store)
+    assert shop.back_up()["snapshot"] == "s3://backups/shop/snapshot"
+    shop.lose(0)
+    shop.file.write_text(shop.file.read_text().replace(STORE["secret_key"], "a key that has been changed since"))
+    shop.restore()
+    shop.assert_whole()

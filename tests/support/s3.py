@@ -1,0 +1,60 @@
+"""A real S3 server on loopback, and an `rke2` that uses it with the options that the collection gives."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from .kube import until
+
+_SIGNING = ["--fail", "--silent", "--aws-sigv4", "aws:amz:us-east-1:s3", "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+_RKE2 = """
+import json, os, pathlib, subprocess, sys
+words, root = sys.argv[1:], pathlib.Path(os.environ["ONEKS_ROOT"])
+options = json.loads(pathlib.Path(words[words.index("--config") + 1]).read_text())
+s3 = {key.removeprefix("etcd-s3-"): value for key, value in options.items()}
+path = f"{s3['bucket']}/{s3['folder']}/snapshot"
+url = f"{'http' if s3.get('insecure') else 'https'}://{s3['endpoint']}/{path}"
+
+def works(*arguments):
+    return not subprocess.run([*CURL, "--user", f"{s3['access-key']}:{s3['secret-key']}", *arguments, url]).returncode
+
+if words[1] == "save":
+    works("--upload-file", root / "etcd.json")
+    print("Snapshot snapshot saved.")
+elif words[1] == "ls" and works("--head", "--output", os.devnull):
+    print(f"snapshot s3://{path}")
+elif words[0] == "server" and works("--output", root / "restored.json"):
+    (flag := root / "var/lib/rancher/rke2/server/db/reset-flag").parent.mkdir(parents=True, exist_ok=True)
+    flag.touch()
+"""
+
+
+@contextmanager
+def seaweedfs(guests, address, store):
+    """Gives the endpoint of a server that has the store's bucket and keys."""
+    folder, endpoint = guests.folder / "seaweedfs", f"http://{address}:8333"
+    curl = [shutil.which("curl"), *_SIGNING]
+    folder.mkdir()
+    keys = {"accessKey": store["access_key"], "secretKey": store["secret_key"]}
+    identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    (guests.folder / "bin/rke2").write_text(f"#!{sys.executable}\nCURL = {curl!r}\n{_RKE2}")
+    options = [
+        "-dir=.",
+        f"-ip={address}",
+        f"-ip.bind={address}",
+        "-master.telemetry=false",
+        "-s3",
+        "-s3.config=s3.json",
+    ]
+    with (folder / "log").open("w") as log:
+        server = subprocess.Popen(["weed", "server", *options], cwd=folder, stdout=log, stderr=log)
+    try:
+        create = [*curl, "--user", ":".join(keys.values()), "-X", "PUT", f"{endpoint}/{store['bucket']}"]
+        until(lambda: not subprocess.run(create, check=False).returncode)
+        yield endpoint
+    finally:
+        server.kill()
+        server.wait()
