@@ -34,6 +34,7 @@ class Stock:
     server: OneksServer
 
     def operator(self, user="oneadmin", **options):
+        options["kubernetes"] = {"ready_timeout": 20, **options.get("kubernetes", {})}
         return Operator(self.box.url, user, self.box.password, **{"provisioner": "oneks", "name": "shop", **options})
 
     def creator(self, user="oneadmin", **options):

@@ -25,12 +25,15 @@ class Kubeconfig:
     authority: str = field(repr=False)
     certificate: str = field(repr=False)
     key: str = field(repr=False)
+    token: str = field(default="", repr=False)  # In place of all three, as the stock server's test mode has it.
 
     @classmethod
     def parse(cls, text: str) -> Kubeconfig | None:
         try:
             document = _loaded(text)
             cluster, user = document["clusters"][0]["cluster"], document["users"][0]["user"]
+            if "token" in user and cluster["insecure-skip-tls-verify"] is True:
+                return cls(str(cluster["server"]), "", "", "", str(user["token"]))
             values = cluster["server"], cluster["certificate-authority-data"]
             return cls(*map(str, (*values, user["client-certificate-data"], user["client-key-data"])))
         except (LookupError, TypeError):
@@ -38,7 +41,9 @@ class Kubeconfig:
 
     def text(self, name: str) -> str:
         user = {"client-certificate-data": self.certificate, "client-key-data": self.key}
-        cluster = {"server": self.server, "certificate-authority-data": self.authority}
+        cluster: dict[str, object] = {"server": self.server, "certificate-authority-data": self.authority}
+        if self.token:
+            user, cluster = {"token": self.token}, {"server": self.server, "insecure-skip-tls-verify": True}
         document = {
             "apiVersion": "v1",
             "kind": "Config",

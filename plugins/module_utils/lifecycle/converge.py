@@ -34,14 +34,14 @@ class Scope:
 
 
 def converge(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
-    return _reconcile(provisioner.run, parsed, scope, lambda plan: _Difference(provisioner, plan, scope).steps())
+    return reconcile_plan(provisioner.run, parsed, scope, lambda plan: _Difference(provisioner, plan, scope).steps())
 
 
 def bring_up(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
-    return _reconcile(provisioner.run, parsed, scope, lambda plan: provisioner.steps(plan.context, scope.groups))
+    return reconcile_plan(provisioner.run, parsed, scope, lambda plan: provisioner.steps(plan.context, scope.groups))
 
 
-def _reconcile(run: Run, parsed: Parsed, scope: Scope, steps: Callable[[Plan], Iterator[Step]]) -> Plan:
+def reconcile_plan(run: Run, parsed: Parsed, scope: Scope, steps: Callable[[Plan], Iterator[Step]]) -> Plan:
     def look() -> Work[Plan]:
         intent = Intent(
             scope.groups, scope.removes_vanished, run.excluded, seconds=run.options["solver_timeout"], slips=run.slips

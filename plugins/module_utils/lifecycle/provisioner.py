@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ..cloud.template import Attributes
 from ..cloud.vms import Vm
+from ..placement.existing.members import Members
 from ..placement.existing.removals import Removal
 from ..placement.resolve.context import Context
 from .changes import Step
 from .gate import end_vms
+from .policy import policy_steps
 from .run import Run
 
 
@@ -36,6 +38,10 @@ class Provisioner:
     def steps(self, context: Context, groups: Collection[str] | None) -> Iterator[Step]:
         """What turns these groups' VMs into Ready nodes. With None, only what keeps the existing Nodes true."""
         return iter(())
+
+    def policy_steps(self, context: Context, members: Members) -> Iterator[Step]:
+        """What keeps OpenNebula's own rules true to the policy."""
+        return policy_steps(self.run.client, context, members)
 
     def connecting_steps(self, context: Context) -> Iterator[Step]:
         """What must happen before the Nodes can be read."""

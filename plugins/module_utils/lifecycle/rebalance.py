@@ -23,7 +23,6 @@ from .changes import Change, Step
 from .gate import check
 from .imports import import_steps
 from .migration import MigrationFailed, await_migrations, is_on_its_way, migrate
-from .policy import policy_steps
 from .replacement import Replacer
 from .router import router_steps
 from .run import Work
@@ -73,7 +72,7 @@ class Rebalance:
 
     def _steps(self, context: Context, members: Members, moves: list[Move]) -> Iterator[Step]:
         run, replacing = self.replacer.provisioner.run, [move for move in moves if move.replaces]
-        yield from policy_steps(run.client, context, members)
+        yield from self.replacer.provisioner.policy_steps(context, members)
         yield from import_steps(run, [context.target_at(move.group, move.spot) for move in replacing])
         if any(move.group.role == ROUTER for move in replacing):
             yield from router_steps(run, context)

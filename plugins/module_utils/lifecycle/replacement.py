@@ -45,7 +45,9 @@ class Replacer:
         """Refuses a deployment whose VMs are not ours to move, or are in doubt."""
         context, findings = self.context(), Findings()
         if not all(
-            traits.makes_vms for traits in (context.deployment.provisioner, context.owned.provisioner) if traits
+            traits.makes_vms or traits.has_server
+            for traits in (context.deployment.provisioner, context.owned.provisioner)
+            if traits
         ):
             raise OneksError(
                 f"Cluster API manages the machines of {context.owned.name}, so they cannot be moved or replaced here. "

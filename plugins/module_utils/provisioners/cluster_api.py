@@ -128,7 +128,7 @@ class ClusterApi(WithKubernetes):
                 write = partial(api.patch, path_of("RKE2ControlPlane", name), patch)
                 writes = [] if _includes(control_plane, patch) else [write]
             if writes:
-                yield Step([], partial(self._pick_the_leavers, context, api, group))
+                yield Step([], partial(pick_the_leavers, context, api, group))
                 yield from (Step(self._scaling(context, group).changes, write) for write in writes)
         emptied = [group.name for group in asked if not group.count] + self._vanished(context, api)
         yield from self._removal_steps(api, manifests, emptied)
@@ -139,19 +139,6 @@ class ClusterApi(WithKubernetes):
     def _scaling(self, context: Context, group: Group) -> Step:
         action = "update" if context.owned.vms_of(group.name) else "create"
         return Step([Change(action, "machines", group.name, counted(group.count, "VM"))], lambda: None)
-
-    def _pick_the_leavers(self, context: Context, api: Api, group: Group) -> None:
-        """Left to itself, Cluster API would remove machines with no regard for the spread."""
-        leaving = {
-            f"one://{vm.id}"
-            for vm in (
-                item.vm for item in find_members(context, [group.name]).removals if item.cause is Cause.LOWER_COUNT
-            )
-        }
-        for machine in api.items(path_of("Machine")) if leaving else ():
-            if machine["spec"].get("providerID") in leaving:
-                annotations = {"cluster.x-k8s.io/delete-machine": "yes"}
-                api.patch(path_of("Machine", machine["metadata"]["name"]), {"metadata": {"annotations": annotations}})
 
     def _vanished(self, context: Context, api: Api) -> list[str]:
         if not (self.run.options.get("remove_vanished") and "workers" in context.deployment.variables):
@@ -179,7 +166,19 @@ class ClusterApi(WithKubernetes):
         self.run.waiter.until(outstanding, context.deployment.kubernetes.ready_timeout)
 
     def _owned_now(self, context: Context) -> OwnedObjects:
-        return OwnedObjects(context.owned.name, context.owned.owner, self.run.look())
+        return context.owned.at(self.run.look())
+
+
+def pick_the_leavers(context: Context, api: Api, group: Group) -> None:
+    """Left to itself, Cluster API would remove machines with no regard for the spread."""
+    leaving = {
+        f"one://{vm.id}"
+        for vm in (item.vm for item in find_members(context, [group.name]).removals if item.cause is Cause.LOWER_COUNT)
+    }
+    for machine in api.items(path_of("Machine")) if leaving else ():
+        if machine["spec"].get("providerID") in leaving:
+            annotations = {"cluster.x-k8s.io/delete-machine": "yes"}
+            api.patch(path_of("Machine", machine["metadata"]["name"]), {"metadata": {"annotations": annotations}})
 
 
 def _unfinished(

@@ -43,7 +43,7 @@ def _names(deployment: Deployment, findings: Findings) -> None:
         longest = deployment.vm_name(group.name, group.count)  # A replacement takes one index more.
         if (stem := deployment.vm_name(group.name, 0)) in seen:
             findings.error("input", path, f"The group name {group.name} is taken.", "Give each group its own name.")
-        elif len(longest) > _LONGEST_HOSTNAME and group.is_node:
+        elif len(longest) > _LONGEST_HOSTNAME and group.is_node and not deployment.provisioner.has_server:
             message = f"The VM name {longest} is longer than the {_LONGEST_HOSTNAME} characters of a host name."
             findings.error("input", path, message, "Shorten the deployment's name or the group's.")
         seen.add(stem)

@@ -26,6 +26,15 @@ from .running import (
     check_rules_hold,
 )
 from .serving import check_ingress, check_node_files
+from .stock import (
+    advise_on_stock_rules,
+    check_not_a_stock_twin,
+    check_stock_creation,
+    check_stock_quorum,
+    check_stock_state,
+    check_stock_templates,
+    check_stock_vm_groups,
+)
 from .supplies import check_persistent_images, check_room_on_datastores, check_targets
 from .usability import check_locks, check_what_comes_along
 
@@ -50,6 +59,12 @@ CHECKS: dict[Checker, Occasion] = {
     check_etcd_survives: VALIDATION,
     check_roles: VALIDATION,
     check_cluster_api: VALIDATION,
+    check_not_a_stock_twin: VALIDATION,
+    check_stock_creation: VALIDATION,
+    check_stock_vm_groups: VALIDATION | MAINTENANCE,
+    check_stock_state: AUDIT,
+    check_stock_templates: AUDIT,
+    check_stock_quorum: AUDIT,
     check_creation_rights: VALIDATION | REPLACEMENT,
     check_restricted_attributes: VALIDATION | REPLACEMENT,
     check_hidden_hosts: VALIDATION,
@@ -72,6 +87,7 @@ CHECKS: dict[Checker, Occasion] = {
     check_health: AUDIT,
     check_counts: AUDIT,
     advise_on_rules: VALIDATION,
+    advise_on_stock_rules: VALIDATION | AUDIT,
     advise_on_health: VALIDATION,
     advise_on_drift: VALIDATION | AUDIT,
     advise_on_orphans: VALIDATION | AUDIT,

@@ -31,7 +31,9 @@ def stages_of(group: Group) -> tuple[int, ...]:
 
 def spare_vms(context: Context, group: Group) -> int:
     """Cluster API adds a machine before it removes one, so a hard spread needs a domain to spare."""
-    return int(not context.deployment.provisioner.makes_vms and group.is_node and group.scheduling.policy == "spread")
+    return int(
+        context.deployment.provisioner.seed_builds_cluster and group.is_node and group.scheduling.policy == "spread"
+    )
 
 
 def formulate(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ...cloud.networks import Network
 from ...cloud.storage import Datastore, Image
@@ -15,6 +16,7 @@ from ...wording import listed, size
 from .images import ImageChoice, ImageFinder
 from .references import resolve
 from .sites import Site
+from .stock_images import stock_image
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Target:
 
 
 def network_kinds(deployment: Deployment, group: Group) -> tuple[str, ...]:
-    if group.role == SEED and deployment.provisioner.seed_builds_cluster:
+    if group.role == SEED and not deployment.provisioner.makes_vms:
         return ("public",)
     return ("public", "private") if group.role in (ROUTER, SEED) else ("private",)
 
@@ -81,7 +83,8 @@ def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedOb
     snapshot = owned.snapshot
     booted = {vm.disks[0].image_id for vm in owned.vms_of(group.name) if vm.disks}
     finder = ImageFinder(site, snapshot, findings, group.scheduling.arch, owned.owner.id, booted)
-    disks = [_disk(finder.for_role(group.image_role), group.disk_size)]
+    find_image = partial(stock_image, finder) if deployment.provisioner.has_server else finder.for_role
+    disks = [_disk(find_image(group.image_role), group.disk_size)]
     # IDE takes four disks at most, and the machines q35 and virt have none.
     prefix = "sd" if snapshot.settings.image_defaults["DEV_PREFIX"] == "hd" else None
     disks += [

@@ -1,0 +1,137 @@
+"""The stock OneKS server's REST API. It answers at once, and the state follows in its documents."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...errors import AccessError, MissingLibrary, OneksError, UncertainWrite
+from ..connection import Connection
+from .flavours import Flavour, read_flavours
+
+try:
+    import requests
+except ImportError:
+    HAS_REQUESTS = False
+else:
+    HAS_REQUESTS = True
+
+_API = "/api/v1"
+_LONGEST_REASON = 600
+
+
+class Server:
+    """It takes the same user as the front end. No write is ever repeated, since none is idempotent."""
+
+    def __init__(self, url: str, connection: Connection) -> None:
+        if not HAS_REQUESTS:
+            raise MissingLibrary("requests")
+        self.address, self._connection = _address(url), connection
+
+    @cached_property
+    def control_plane_flavours(self) -> list[Flavour]:
+        return self._flavours("/clusters/families")
+
+    @cached_property
+    def worker_flavours(self) -> list[Flavour]:
+        return self._flavours("/nodegroups/families")
+
+    def create_cluster(
+        self, name: str, version: str, location: Mapping[str, int], flavour: Flavour, values: Mapping[str, float]
+    ) -> None:
+        """`location` has the ids of `cluster`, `public`, `private`, and the appliance's `datastore`."""
+        deployment = {
+            "cluster": {"id": location["cluster"]},
+            "networks": {kind: {"id": location[kind]} for kind in ("public", "private")},
+            "datastores": {"image": {"id": location["datastore"]}},
+        }
+        body = {"name": name, "kubernetes_version": version, "deployment": deployment, "spec": _spec(flavour, values)}
+        self._call("POST", "/clusters", body)
+
+    def create_group(self, cluster_id: int, name: str, flavour: Flavour, values: Mapping[str, float]) -> None:
+        self._call("POST", f"/clusters/{cluster_id}/nodegroups", {"name": name, **_spec(flavour, values)})
+
+    def scale(self, cluster_id: int, group_id: int, count: int) -> None:
+        self._call("POST", f"/clusters/{cluster_id}/nodegroups/{group_id}/scale", {"target": count})
+
+    def upgrade(self, cluster_id: int, version: str) -> None:
+        self._call("POST", f"/clusters/{cluster_id}/upgrade", {"kubernetes_version": version})
+
+    def delete(self, cluster_id: int) -> None:
+        self._call("DELETE", f"/clusters/{cluster_id}")
+
+    def last_error(self, cluster_id: int) -> str:
+        """From the newest page of the cluster's log. Empty if there is none, or the log cannot be read."""
+        try:
+            lines = self._call("GET", f"/clusters/{cluster_id}/logs")["lines"]
+            return _brief([line["text"] for line in lines if line["level"] == "error"][-1])
+        except (OneksError, LookupError, TypeError):
+            return ""
+
+    def _flavours(self, path: str) -> list[Flavour]:
+        try:
+            return list(read_flavours(self._call("GET", path)))
+        except (LookupError, TypeError, AttributeError):
+            raise self._not_the_server() from None
+
+    def _call(self, method: str, path: str, body: object = None) -> Any:
+        connection = self._connection
+        no_answer = AccessError if method == "GET" else UncertainWrite
+        try:
+            response = requests.request(
+                method,
+                self.address + _API + path,
+                json=body,
+                auth=requests.auth.HTTPBasicAuth(connection.username.encode(), connection.password.encode()),
+                timeout=connection.timeout,
+                verify=(connection.ca_path or True) if connection.validate_certs else False,
+                allow_redirects=False,
+            )
+        except requests.exceptions.SSLError:
+            raise AccessError(f"TLS with the OneKS server at {self.address} failed: check ca_path.") from None
+        except requests.RequestException:
+            message = f"The OneKS server at {self.address} does not answer. Check that it runs, and oneks_server_url."
+            raise no_answer(message) from None
+        if response.status_code > HTTPStatus.INTERNAL_SERVER_ERROR:  # A proxy's, which may have passed the call on.
+            raise no_answer(f"The OneKS server at {self.address} answered with HTTP {response.status_code}.")
+        return self._content(response)
+
+    def _content(self, response: requests.Response) -> Any:
+        try:
+            content = response.json() if response.content else None
+        except ValueError:
+            if response.status_code == HTTPStatus.UNAUTHORIZED:
+                user = self._connection.username
+                raise AccessError(f"The OneKS server at {self.address} did not accept user {user}.") from None
+            raise self._not_the_server() from None
+        if response.status_code < HTTPStatus.MULTIPLE_CHOICES:
+            return content
+        if not isinstance(content, dict) or "message" not in content:
+            raise self._not_the_server()
+        raise OneksError(f"The OneKS server refused: {_brief(content['message'])}.")
+
+    def _not_the_server(self) -> AccessError:
+        return AccessError(f"{self.address} does not answer as a OneKS server does. Check oneks_server_url.")
+
+
+def _address(url: str) -> str:
+    """With or without a scheme and the API's own path, as the server's client takes it."""
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        is_usable = False
+    if not is_usable:
+        raise AccessError("The OneKS server's URL must look like http://one.example.org:10780.")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/').removesuffix(_API)}"
+
+
+def _spec(flavour: Flavour, values: Mapping[str, float]) -> dict[str, Any]:
+    return {"family": flavour.family, "flavour": flavour.name, "user_inputs_values": dict(values)}
+
+
+def _brief(said: object) -> str:
+    return " ".join(str(said).split())[:_LONGEST_REASON].rstrip(".")

@@ -1,0 +1,54 @@
+"""The scheduling rules in the stock server's VM templates. Nothing else in them is ever changed."""
+
+from __future__ import annotations
+
+import xml.etree.ElementTree as ET
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .. import kinds
+from ..client import Client
+from ..storage import Template
+from ..template import vector
+
+HOSTS, DATASTORES, RANK = RULES = "SCHED_REQUIREMENTS", "SCHED_DS_REQUIREMENTS", "SCHED_RANK"
+VM_GROUP = "VMGROUP"
+ORIGINAL = "ONEKS_ANSIBLE_ORIGINAL"  # The rules that a template had before ours, so that they can be put back.
+_REPLACE = 0
+
+Edits = Mapping[str, str | Mapping[str, str]]  # An empty value removes the attribute.
+
+
+@dataclass(frozen=True)
+class TemplateRules:
+    present: Mapping[str, str]
+    original: Mapping[str, str]  # The server's own, or those of a site's family.
+    vm_group: Mapping[str, str]
+    has_ours: bool
+
+    @classmethod
+    def read(cls, template: Template) -> TemplateRules:
+        attributes, saved = vector(template.element.find("TEMPLATE")), template.element.find(f"TEMPLATE/{ORIGINAL}")
+        original = attributes if saved is None else vector(saved)
+        return cls(
+            present={key: attributes.get(key, "") for key in RULES},
+            original={key: original.get(key, "") for key in RULES},
+            vm_group=vector(template.element.find(f"TEMPLATE/{VM_GROUP}")),
+            has_ours=saved is not None,
+        )
+
+
+def edit(client: Client, kind: str, object_id: int, edits: Edits) -> None:
+    """Of a template or a VM. A merge cannot remove an attribute, so all others are sent back as they are."""
+    whole = client.read(f"{kind}.info", object_id)
+    body = ET.Element("TEMPLATE")
+    path = "USER_TEMPLATE/*" if kind == kinds.VM else "TEMPLATE/*"
+    body.extend(item for item in whole.iterfind(path) if item.tag not in edits)
+    for key, value in edits.items():
+        if value and isinstance(value, str):
+            ET.SubElement(body, key).text = value
+        elif value and isinstance(value, Mapping):
+            element = ET.SubElement(body, key)
+            for name, text in value.items():
+                ET.SubElement(element, name).text = text
+    client.assign(f"{kind}.update", object_id, ET.tostring(body, encoding="unicode"), _REPLACE)

@@ -1,0 +1,156 @@
+"""What is particular to a cluster of the stock OneKS server. Each check passes over any other deployment."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+
+from ...cloud.stock.templates import VM_GROUP, TemplateRules
+from ...cloud.tags import Key
+from ...findings import Findings
+from ...membership.owned import RECORD
+from ...membership.stock_objects import PREFIX, StockObjects
+from ...spec.model import CONTROL_PLANE, Group
+from ...wording import listed
+from ..existing.members import Members
+from ..existing.quorum import majority
+from ..existing.stock_rules import is_in_a_foreign_group, names_a_foreign_group, template_edits
+from ..model.formulation import formulate
+from ..model.scheduler_rules import grouping_for, is_held_in_its_domain
+from ..resolve.context import Context
+
+Checker = Callable[[Context, Members, Findings], None]
+_SITE = "Run oneks.cluster.site."
+
+
+def _of_stock(check: Callable[[Context, StockObjects, Members, Findings], None]) -> Checker:
+    @wraps(check)
+    def guarded(context: Context, members: Members, findings: Findings) -> None:
+        if isinstance(context.owned, StockObjects):
+            check(context, context.owned, members, findings)
+
+    return guarded
+
+
+def check_not_a_stock_twin(context: Context, _members: Members, findings: Findings) -> None:
+    """Variables that have lost their provisioner must not build a second cluster."""
+    owned = context.owned
+    if isinstance(owned, StockObjects) or owned.vms or "provisioner" in context.deployment.variables:
+        return
+    for item in owned.snapshot.documents.values():
+        if item.tag and item.tag.deployment == PREFIX + owned.name and item.marked(Key.KIND) == RECORD:
+            message = f"{owned.name} is a cluster of the OneKS server, and oneks_provisioner is not set."
+            findings.error("input", ("provisioner",), message, "Set it to oneks, or to direct for a second cluster.")
+
+
+@_of_stock
+def check_stock_creation(context: Context, owned: StockObjects, _members: Members, findings: Findings) -> None:
+    if owned.cluster:
+        return
+    user, home = context.snapshot.caller, context.home
+    if home.cluster.host_ids is None:
+        message = f"The OneKS server refuses user {user.name}, who may not read cluster {home.cluster}."
+        findings.error("access", home.path, message, "Ask an administrator for the right USE on that cluster.")
+    for kind, network in home.networks.items():
+        if network.uid != user.id:
+            message = f"The OneKS server looks a network up among user {user.name}'s own, and {network} is not one."
+            hint = f"Use a reservation, from `onevnet reserve {network.id} -n NAME -s SIZE`."
+            findings.error("network", home.location.networks[kind].path, message, hint)
+    if not context.snapshot.settings.onegate_endpoint:
+        message = "The front end has no ONEGATE_ENDPOINT, through which the server's seed reports its progress."
+        findings.error("access", ("provisioner",), message, "Have an administrator set it.")
+    if not user.is_admin and grouping_for(context.deployment).role_of:
+        message = f"A machine may start before its template has the policy, and user {user.name} may not migrate it."
+        findings.advise("access", ("name",), message, "If site reports one, have an administrator run rebalance.")
+
+
+@_of_stock
+def check_stock_vm_groups(context: Context, owned: StockObjects, _members: Members, findings: Findings) -> None:
+    for name in grouping_for(context.deployment).role_of:
+        path, template = context.deployment.group(name).origin("policy"), owned.machine_templates.get(name)
+        taken = [vm.name for vm in owned.vms_of(name) if is_in_a_foreign_group(owned, vm)]
+        if template and names_a_foreign_group(owned, TemplateRules.read(template)):
+            taken.append(f"template {template}")
+        if taken:
+            message = f"The policy of group {name} needs a VM group of ours, and another one holds {listed(taken)}."
+            findings.error("hosts", path, message, "Take them out of that VM group, or use the policy balance.")
+        if template and template.uid not in (0, owned.owner.id):
+            message = (
+                f"Cluster API acts as user {template.owner_name}, who may not use a VM group of {owned.owner.name}."
+            )
+            findings.error("access", path, message, "Give the cluster back to that user, or use the policy balance.")
+
+
+@_of_stock
+def check_stock_state(context: Context, owned: StockObjects, _members: Members, findings: Findings) -> None:
+    for document in owned.cluster.documents if owned.cluster else ():
+        if document.has_failed or document.state == "WARNING":
+            message = f"The OneKS server has {document} in state {document.state}."
+            cluster_id = owned.cluster and owned.cluster.id
+            findings.error("hosts", ("name",), message, f"Run `oneks logs cluster {cluster_id}` to see why.")
+            return
+
+
+@_of_stock
+def check_stock_templates(context: Context, owned: StockObjects, _members: Members, findings: Findings) -> None:
+    """Until the policy has been put on, only a hard rule is missed."""
+    for group, template, edits in template_edits(context):
+        if owned.record or VM_GROUP in edits:
+            message = f"New machines of group {group.name} would ignore the policy: template {template} lacks our "
+            findings.error("hosts", group.path, f"{message}{listed(edits)}.", _SITE)
+
+
+@_of_stock
+def check_stock_quorum(context: Context, _owned: StockObjects, members: Members, findings: Findings) -> None:
+    """The server has no rule against this, and whoever runs it has given us no policy to break."""
+    group, servers = context.deployment.group(CONTROL_PLANE), members.kept[CONTROL_PLANE]
+    crowds = Counter(vm.host_id for vm in servers if vm.host_id is not None).most_common(1)
+    if group.scheduling.policy != "balance" or not crowds or crowds[0][1] == 1:
+        return
+    crowd = [vm for vm in servers if vm.host_id == crowds[0][0]]
+    if len(servers) - len(crowd) < majority(len(servers)):
+        message = (
+            f"{len(crowd)} of the {len(servers)} control-plane nodes are on host {crowd[0].host_name}: "
+            f"{listed(vm.name for vm in crowd)}. If it fails, etcd loses its quorum."
+        )
+        loads = Counter(vm.host_id for vm in servers)
+        if context.home.hides_hosts or any(not h.trouble and loads[h.id] < len(crowd) - 1 for h in context.home.hosts):
+            findings.error("hosts", group.path, message, "Run oneks.cluster.rebalance as an administrator.")
+        else:
+            findings.advise("hosts", group.path, message, "Add a host.")
+
+
+@_of_stock
+def advise_on_stock_rules(context: Context, _owned: StockObjects, members: Members, findings: Findings) -> None:
+    for group in (group for group in context.deployment.groups if group.count):
+        scheduling, path = group.scheduling, group.origin("policy")
+        if is_held_in_its_domain(group):
+            nearest = (
+                "one VM to a host" if group.name in grouping_for(context.deployment).role_of else "the host filters"
+            )
+            message = (
+                f"No VM template can say at most {scheduling.max_per_domain} to a {scheduling.spread_by}, "
+                f"so that of group {group.name} has {nearest} only."
+            )
+            findings.advise("hosts", path, message, "Run oneks.cluster.rebalance after Cluster API adds a machine.")
+        if group.is_node and lacks_a_spare_host(context, members, group):
+            message = (
+                f"Group {group.name} has no spare host under policy spread. "
+                "A rolling update adds a machine first, and would wait for ever."
+            )
+            findings.advise("hosts", path, message, "Add a host, or use the policy balance.")
+
+
+def lacks_a_spare_host(context: Context, members: Members, group: Group) -> bool:
+    """Under the one rule that its template can have: one VM to a host."""
+    has_the_rule = grouping_for(context.deployment).affinity.roles.get(group.name) == "ANTI_AFFINED"
+    if not has_the_rule or context.home.hides_hosts:
+        return False
+    loose = replace(group, scheduling=replace(group.scheduling, policy="balance", avoid=()))
+    alone = Context(replace(context.deployment, groups=(loose,)), context.owned, context.home)
+    slots = formulate(alone, Members(), [], every_group=True).candidate_hosts[group.name].slots
+    avoided = {vm.host_id for name in context.deployment.avoided_by(group.name) for vm in members.kept[name]}
+    usable = {slot.spot.host for slot in slots} | {vm.host_id for vm in members.kept[group.name]}
+    return len(usable - avoided) <= group.count

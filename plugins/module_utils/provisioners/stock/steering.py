@@ -1,0 +1,117 @@
+"""Steers the machines that the server adds to their planned hosts, while it adds them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from ...cloud import kinds
+from ...cloud.stock.server import Server
+from ...errors import OneksError, Refused
+from ...findings import Findings
+from ...lifecycle.changes import Change, Step
+from ...lifecycle.dispatch import planned_spot
+from ...lifecycle.messages import no_place_for, reason_of, stranded
+from ...lifecycle.migration import MigrationFailed, migrate
+from ...lifecycle.run import Run
+from ...membership.stock_objects import StockObjects
+from ...placement.existing.members import find_members
+from ...placement.existing.stock_rules import stock_of
+from ...placement.rebalance.model import Request
+from ...placement.rebalance.moves import plan_moves
+from ...placement.resolve.context import Context
+from ...placement.validator import context_of
+from ...placement.verdict import Plan
+from ...spec.model import CONTROL_PLANE, SEED, Group
+from ...spec.stock import Variables
+from .rules import template_steps, vm_steps
+from .watching import look_again, refuse_a_failure, unfinished
+
+_LOOKS_TO_PREPARE = 4  # For the record, its policy, the VM group and the templates.
+
+
+class Steering:
+    """For as long as it works, a growing group's template allows only the planned hosts. The next look lifts that."""
+
+    def __init__(self, run: Run, plan: Plan, policy: Variables, server: Server | None) -> None:
+        self._run, self._plan, self._policy, self._server = run, plan, policy, server
+        self._owned = stock_of(plan.context)
+        new = {name for name, group in self._owned.groups.items() if group.state == "PROVISIONING"}
+        self._settled = {vm.id for vm in self._owned.vms if not vm.is_waiting and vm.group not in new}
+
+    def prepare(self) -> Context:
+        """Gives the policy to every template that there is by now."""
+        for _look in range(_LOOKS_TO_PREPARE):
+            context = self._look()
+            if stock_of(context).cluster is None or self._apply(
+                template_steps(self._run.client, context, self._policy)
+            ):
+                break
+        return context
+
+    def follow(self) -> None:
+        self._run.waiter.until(self._outstanding, self._plan.context.deployment.kubernetes.ready_timeout)
+        self._move_early_machines()
+
+    def _outstanding(self) -> list[str]:
+        context = self.prepare()
+        owned, members = stock_of(context), find_members(context)
+        refuse_a_failure(owned, self._server)
+        with suppress(Refused):  # The scheduler has got in between, and the next look sees where it left the VM.
+            self._apply(vm_steps(self._run.client, context, members, spared=self._settled))
+        fresh = [vm for vm in owned.vms if vm.id not in self._settled]
+        if vm := next((vm for vm in fresh if vm.has_failed), None):
+            raise OneksError(f"{vm} is in state {vm.state} on host {vm.host_name}: {reason_of(vm, 'ERROR')}.")
+        now = owned.snapshot.vms_by_id(vm.id for vm in fresh if vm.is_waiting)
+        still = [replace(now[vm.id], tag=vm.tag) if vm.id in now else vm for vm in owned.vms]
+        if vm := next(stranded(context.deployment, still), None):
+            raise OneksError(no_place_for(vm))
+        starting = [f"{vm} is in state {vm.state}" for vm in fresh if vm.is_waiting or vm.is_starting]
+        return [*unfinished(owned), *starting]
+
+    def _move_early_machines(self) -> None:
+        """Those that started before their template had the policy."""
+        seen = self._look()
+        # Unlike a wait, a move needs the hosts as they are now.
+        if (context := context_of(seen.deployment, seen.owned, seen.home.location, Findings())) is None:
+            return
+        members, run = find_members(context), self._run
+        healthy = [vm for vm in members.kept[CONTROL_PLANE] if vm.is_running]
+        request = Request(healthy, unmigratable=dict.fromkeys(self._settled, ""))
+        if any(vm.id not in self._settled for vm in context.owned.vms):
+            for move in plan_moves(context, members, request, time.monotonic() + run.options["solver_timeout"]).moves:
+                host = context.snapshot.hosts[move.spot.host]
+                try:
+                    migrate(run, move.vm, host)
+                except (MigrationFailed, Refused) as error:
+                    raise OneksError(f"{error} Run oneks.cluster.rebalance.") from None
+                run.note([Change("migrate", kinds.VM, move.vm.name, f"to host {host}")])
+
+    def _look(self) -> Context:
+        planned = self._plan.context
+        owned = look_again(self._run, self._owned)
+        groups = tuple(self._narrowed(group, owned) for group in planned.deployment.groups)
+        return Context(replace(planned.deployment, groups=groups), owned, planned.home)
+
+    def _narrowed(self, group: Group, owned: StockObjects) -> Group:
+        spots = (planned_spot(vm) for vm in self._plan.vms if vm.group.name == group.name and vm.needs_a_host)
+        hosts = {spot.host for spot in spots if spot}
+        if not hosts or group.role == SEED or group.scheduling.policy == "any":
+            return group
+        companions = next((names for names in self._plan.context.deployment.together_sets() if group.name in names), ())
+        placed = [vm for name in companions for vm in owned.vms_of(name) if vm.host_id is not None]
+        if placed and not owned.snapshot.caller.is_admin:
+            return group  # An early machine cannot be moved, so the others follow it.
+        hosts = {vm.host_id for vm in placed if vm.membership and vm.host_id is not None} or hosts
+        return replace(group, scheduling=replace(group.scheduling, include=tuple(sorted(hosts))))
+
+    def _apply(self, steps: Iterable[Step]) -> bool:
+        """Whether it got through them all."""
+        for step in steps:
+            step.apply()
+            self._run.note(step.changes)
+            if step.outdates_plan:
+                return False
+        return True

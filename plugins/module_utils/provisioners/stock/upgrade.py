@@ -1,0 +1,119 @@
+"""Has the server raise the version of Kubernetes. Cluster API then replaces every node, each after its successor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from ...findings import Findings, refuse
+from ...kubernetes.rke2 import version_numbers
+from ...lifecycle.changes import Change, Step
+from ...lifecycle.gate import check, confirm
+from ...lifecycle.replacement import Replacer
+from ...lifecycle.run import Work
+from ...placement.checks.stock import lacks_a_spare_host
+from ...placement.existing.members import Members
+from ...placement.existing.removals import Cause, Removal
+from ...placement.existing.stock_rules import stock_of
+from ...placement.model.formulation import formulate
+from ...placement.resolve.context import Context
+from ...spec.model import CONTROL_PLANE
+from ...wording import listed
+from ..labelling import node_vms
+from .nodes import OUT_OF_REACH
+from .orders import check_supported, plain_version
+from .provisioner import Stock
+from .watching import look_again, refuse_a_failure, send, unfinished
+
+
+@dataclass
+class StockUpgrade:
+    stock: Stock
+    replacer: Replacer
+    allow_replace: bool | None
+    left: list[str] = field(default_factory=list)
+
+    def reconcile(self) -> Context:
+        return self.stock.run.reconcile(self._look)
+
+    def _look(self) -> Work[Context]:
+        context, members = self.replacer.look()
+        steps = list(self._steps(context, members))
+        is_reachable = self.stock.nodes.api_of(context) is not None
+        self.left = [] if is_reachable else [f"Not checked: whether every node has the version. {OUT_OF_REACH}"]
+        return Work(context.owned, steps or list(self.stock.steps(context, None)), context)
+
+    def _steps(self, context: Context, members: Members) -> Iterator[Step]:
+        owned, wanted = stock_of(context), plain_version(context.deployment.kubernetes_version)
+        refuse_a_failure(owned, self.stock.requests.server)
+        if (cluster := owned.cluster) and cluster.kubernetes_version != wanted:
+            removals = [Removal(vm, Cause.REPLACED) for vm in node_vms(context)]
+            self._refuse_what_cannot_work(context, members, cluster.kubernetes_version, wanted)
+            check(self.stock.run, removals)
+            yield from self.stock.policy_steps(context, members)
+            change = Change("upgrade", "cluster", owned.name, f"Kubernetes {cluster.kubernetes_version} -> {wanted}")
+            yield Step([change], partial(self._order, context, removals, wanted), outdates_plan=True)
+        elif self._outstanding(context, wanted):
+            yield Step([], partial(self._await, context, wanted), outdates_plan=True)
+
+    def _refuse_what_cannot_work(self, context: Context, members: Members, running: str, wanted: str) -> None:
+        owned, findings, path = stock_of(context), Findings(), ("kubernetes_version",)
+        server = self.stock.requests.server_for(f"upgrade {owned.name}", owned)
+        family = owned.groups[CONTROL_PLANE].family
+        check_supported(
+            wanted, next((f.versions for f in server.control_plane_flavours if f.family == family), ()), findings
+        )
+        old, new = version_numbers(running), version_numbers(wanted)
+        if new < old or new[1] > old[1] + 1:
+            message = f"Kubernetes goes forward one minor version at a time, not from {running} to {wanted}."
+            findings.error("input", path, message, "Correct oneks_kubernetes_version.")
+        if self.allow_replace is False:
+            message = "Cluster API upgrades a node by replacing it, and oneks_allow_replace is false."
+            findings.error("input", path, message, "Set it to true to accept that the nodes' disks are lost.")
+        if owned.cluster and owned.cluster.state != "RUNNING":
+            message = f"The OneKS server has {owned.name} in state {owned.cluster.state}."
+            findings.error("hosts", path, message, "Upgrade it once it is RUNNING.")
+        if cramped := _without_room_for_one_more(context, members):
+            message = (
+                f"Cluster API adds a machine before it removes one, and no host can take one of {listed(cramped)}."
+            )
+            findings.error("hosts", path, message, "Add a host, free some room, or soften the policy.")
+        refuse(findings.errors)
+
+    def _order(self, context: Context, removals: list[Removal], version: str) -> None:
+        run, owned = self.stock.run, stock_of(context)
+        confirm(run, removals)
+        call = partial(self.stock.requests.server_for("upgrade it", owned).upgrade, owned.cluster_id, version)
+        send(run, owned, call, lambda now: now.cluster and now.cluster.kubernetes_version == version)
+        self._await(context, version)
+
+    def _await(self, context: Context, version: str) -> None:
+        def outstanding() -> list[str]:
+            owned = look_again(self.stock.run, stock_of(context))
+            refuse_a_failure(owned, self.stock.requests.server)
+            return self._outstanding(Context(context.deployment, owned, context.home), version)
+
+        self.stock.run.waiter.until(outstanding, context.deployment.kubernetes.ready_timeout)
+
+    def _outstanding(self, context: Context, version: str) -> list[str]:
+        """The server calls a group RUNNING as soon as it has told Cluster API, so only the Nodes tell the truth."""
+        nodes = self.stock.nodes.read(context) or {}
+        behind = [node for node in nodes.values() if node.version.partition("+")[0] != version]
+        return [*unfinished(stock_of(context)), *(f"Node {node.name} runs {node.version}" for node in behind)]
+
+
+def _without_room_for_one_more(context: Context, members: Members) -> list[str]:
+    if context.home.hides_hosts:
+        return []
+    groups = [group for group in context.deployment.groups if group.is_node and group.count]
+    candidates = formulate(context, members, [], every_group=True).candidate_hosts
+    return [
+        group.name
+        for group in groups
+        if (
+            lacks_a_spare_host(context, members, group)
+            if group.scheduling.policy == "spread"
+            else not candidates[group.name].slots
+        )
+    ]

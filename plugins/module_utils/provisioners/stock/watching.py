@@ -1,0 +1,64 @@
+"""Waits for the server, which answers at once and then works through its documents."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...cloud.snapshot import Snapshot
+from ...cloud.stock.server import Server
+from ...errors import OneksError, Stalled, UncertainWrite
+from ...findings import Finding, refuse
+from ...lifecycle.run import Run
+from ...membership.stock_objects import StockObjects
+
+
+def look_again(run: Run, owned: StockObjects) -> StockObjects:
+    """With nothing taken over from an earlier look, since the server changes templates and images too."""
+    snapshot = Snapshot(run.client)
+    snapshot.caller = owned.snapshot.caller
+    return owned.at(snapshot)
+
+
+def send(
+    run: Run, owned: StockObjects, call: Callable[[], None], has_arrived: Callable[[StockObjects], object]
+) -> None:
+    """Makes a call once. Where the reply is lost, only the documents can tell whether it was carried out."""
+    lost = ""
+    try:
+        call()
+    except UncertainWrite as error:
+        lost = f"{error} "
+    try:
+        run.waiter.until(
+            lambda: [] if has_arrived(look_again(run, owned)) else ["the OneKS server has yet to record the request"],
+            run.options["api_timeout"] if lost else None,
+        )
+    except Stalled:
+        raise OneksError(
+            f"{lost}The server's documents show no sign of the request, and it was not repeated."
+        ) from None
+
+
+def refuse_a_failure(owned: StockObjects, server: Server | None) -> None:
+    if (cluster := owned.cluster) is None:
+        return
+    refuse(Finding("access", ("name",), fault, "") for fault in cluster.faults)
+    if failed := next((item for item in reversed(cluster.documents) if item.has_failed), None):
+        line = server and server.last_error(cluster.id)
+        said = f"Its log says: {line}." if line else f"`oneks logs cluster {cluster.id}` has the cause."
+        raise OneksError(
+            f"The OneKS server has {failed} in state {failed.state}. {said} "
+            f"Once that is fixed, run `oneks recover cluster {cluster.id}`."
+        )
+
+
+def unfinished(owned: StockObjects) -> Sequence[str]:
+    """What the server is still at work on."""
+    if owned.cluster is None:
+        raise OneksError(f"The OneKS cluster {owned.name} was deleted during this run.")
+    busy = [
+        f"group {name} is {group.state}, with {sum(vm.is_running for vm in owned.vms_of(name))} of {group.count} up"
+        for name, group in owned.groups.items()
+        if group.is_busy
+    ]
+    return busy or ([f"the cluster is {owned.cluster.state}"] if owned.cluster.is_busy else [])
