@@ -23,7 +23,7 @@ from ..module_utils.spec.schema_errors import HAS_JSONSCHEMA
 from .fleet import Fleet
 from .local_files import with_full_paths
 from .result_file import write_result
-from .variables import find_slips, options_from, plain
+from .variables import find_oversized, find_slips, options_from, plain
 
 _GUEST_SCRIPTS = Path(__file__).parents[2] / "guest"
 # Running a module in the controller needs these parts of Ansible, which are not public.
@@ -43,6 +43,8 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         variables, given = task_vars or {}, plain(self._task.args)
         arguments, rival = dict(given), None
         if boolean(given.get("from_variables", False), strict=False):
+            if "deployment" in self.OPERATION.options and (oversized := find_oversized(variables)):
+                return {"failed": True, "changed": False, "msg": "\n".join(oversized)}
             arguments |= options_from(variables, self.OPERATION.options.keys() - given.keys(), self._templar)
             if "deployment" in self.OPERATION.options:
                 arguments["slips"] = _warned_of(find_slips(variables))

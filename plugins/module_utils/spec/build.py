@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..findings import Path
+from .architectures import architecture_named
 from .model import (
     CONTROL_PLANE,
     ROUTER,
@@ -40,7 +41,6 @@ FLAVOURS: dict[str, dict[str, int]] = {
 }
 _DEFAULT_FLAVOUR = {ROUTER: ROUTER, SEED: SEED, CONTROL_PLANE: "standalone", WORKER: "small"}
 _SCHEDULING_DEFAULTS = {key: item["default"] for key, item in SCHEDULING["properties"].items() if "default" in item}
-_ARCHITECTURES = {"amd64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
 
 
 def build_identity(variables: Input) -> Identity:
@@ -215,7 +215,7 @@ def _scheduling(name: str, role: str, count: int, own: Input, variables: Input) 
         include=tuple(values.get("hosts", {}).get("include", [])),
         exclude=tuple(values.get("hosts", {}).get("exclude", [])),
         attributes={key.upper(): value for key, value in values.get("attributes", {}).items()},
-        arch=_ARCHITECTURES.get(values["arch"].lower(), values["arch"].lower()),
+        arch=architecture_named(values["arch"]),
         hypervisors=(values["hypervisor"].lower(),) if "hypervisor" in values else ("kvm", "qemu"),
         cpu_features=tuple(feature.lower() for feature in values.get("cpu_features", [])),
         requirements=values.get("requirements", "").strip(),
