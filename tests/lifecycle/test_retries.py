@@ -124,8 +124,9 @@ def test_silence_is_waited_out_for_the_set_time_with_progress_shown(serve, monke
     ):
         operator.vm(group="general", wait_timeout=0.3)
     assert "is in state PENDING" in operator.progress[-1]
+    assert not box.vms()
     box.resume_scheduler()
-    assert operator.vm(group="general")["vms"][0]["id"] == 0
+    assert operator.vm(group="general")["vms"][0]["name"] == "shop-general-0"
 
 
 def test_a_user_who_may_not_create_a_router_is_told_the_right(serve):

@@ -37,6 +37,13 @@ else:
 _MERGE = 1
 
 
+def parsed(reply: str, method: str) -> ET.Element:
+    try:
+        return ET.fromstring(reply)
+    except ET.ParseError as error:
+        raise AccessError(f"OpenNebula's reply to {method} is not well-formed XML ({error}).") from None
+
+
 class Client:
     """For one thread at a time."""
 
@@ -48,6 +55,7 @@ class Client:
         self.connection = connection
         self.before_write: Callable[[], None] | None = None
         self.writes: list[str] = []  # The methods, as they were attempted.
+        self.written_vms: list[int] = []  # The VM of each write to one that exists.
         self._has_answered = False
         self._transport = Transport(connection)
         self._server = OneServerXRPC(connection.url, f"{connection.username}:{connection.password}")
@@ -62,10 +70,7 @@ class Client:
         return str(self._call(method, arguments, is_repeatable=True))
 
     def read(self, method: str, *arguments: Any) -> ET.Element:
-        try:
-            return ET.fromstring(self.text(method, *arguments))
-        except ET.ParseError as error:
-            raise AccessError(f"OpenNebula's reply to {method} is not well-formed XML ({error}).") from None
+        return parsed(self.text(method, *arguments), method)
 
     def write(self, method: str, *arguments: Any) -> Any:
         """A mapping among the arguments is sent as a template. Never repeated unless it certainly did not arrive."""
@@ -86,6 +91,8 @@ class Client:
         if self.before_write:
             self.before_write()
         self.writes.append(method)
+        if method.startswith("vm.") and method != "vm.allocate":
+            self.written_vms.append(arguments[1] if method == "vm.action" else arguments[0])
         rendered = tuple(render(item) if isinstance(item, Mapping) else item for item in arguments)
         return self._call(method, rendered, is_repeatable)
 

@@ -119,6 +119,11 @@ class Host(Named):
         """Why the scheduler passes this host over, in a word or two."""
         return None if self.state == MONITORED else _STATES.get(self.state, "not monitored yet")
 
+    @cached_property
+    def vm_ids(self) -> frozenset[int]:
+        """Those that its free capacity allows for."""
+        return ids(self.element, "VMS")
+
     @property
     def is_reachable(self) -> bool:
         return self.trouble in (None, "disabled")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import time
 import xml.etree.ElementTree as ET
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..errors import AccessError, NoSuchObject, NotAuthorized
 from .accounts import Quota, User, read_quotas
@@ -16,6 +17,7 @@ from .fields import Named, Owned, named_fields, number, owned_fields
 from .hosts import Cluster, Host
 from .lookups import read_vm, read_vms
 from .networks import Network, Router
+from .pools import tagged_vms
 from .settings import Settings
 from .stock.documents import CLUSTER_TYPE, GROUP_TYPE, StockCluster, read_clusters
 from .storage import Datastore, Image, MarketApp, Template
@@ -27,9 +29,11 @@ Item = TypeVar("Item", bound=Named)
 EVERYTHING = (-2, -1, -1)  # Whatever the user may see, from the first id to the last.
 _NOT_DONE = -1
 _CALLER = -1
-_STEADY = ("version", "settings", "zone", "images", "templates", "market_apps")
-_STEADY_SECONDS = 10
-_HARMLESS = ("vm.", "vmgroup.", "vrouter.", "document.", "template.instantiate")
+STEADY_SECONDS = 10
+_STEADY = ("version", "settings", "zone", "market_apps")
+_GROWING = ("images", "templates")
+_HOSTS_FOR_ONE_CALL = 20  # So many more in the pool's reply cost as much as a call for one.
+_HARMLESS = ("vm.", "vmgroup.", "vrouter.", "document.", "template.instantiate", "template.allocate")
 
 
 class Snapshot:
@@ -37,23 +41,58 @@ class Snapshot:
         """It takes over from `earlier` the large pools that hardly change, unless they may have."""
         self._client = client
         self._born, self._writes = time.monotonic(), len(client.writes)
+        self._known: dict[str, dict[int, Any]] = {}
         if earlier and earlier._is_still_good():
+            self._known = earlier._known | {name: pool for name, pool in vars(earlier).items() if name in _GROWING}
             self._born = earlier._born
             vars(self).update({name: pool for name, pool in vars(earlier).items() if name in _STEADY})
         self._vms: dict[int, list[Vm]] = {}
+        self._tagged: dict[int, list[Vm]] = {}
+        self._scanned, self._vm_writes = time.monotonic(), len(client.written_vms)
         self._users: dict[int, User | None] = {}
         self._group_quotas: dict[int, tuple[Quota, ...] | None] = {}
         self._hidden: dict[tuple[str, int], bool] = {}
         self._leases: dict[int, frozenset[str]] = {}
 
+    @property
+    def is_recent(self) -> bool:
+        """Whether its VMs and hosts were read whole only a moment ago."""
+        return time.monotonic() - self._scanned < STEADY_SECONDS
+
+    def after_own_writes(self) -> Snapshot:
+        """A later one that, of tagged VMs and hosts, reads again only those that this client may have changed."""
+        later = Snapshot(self._client, self)
+        before = {vm.id: vm for vms in self._tagged.values() for vm in vms}
+        if not (before and self.is_recent):
+            return later
+        later._scanned = self._scanned
+        written = set(self._client.written_vms[self._vm_writes :])
+        stale = {vm.id for vm in before.values() if vm.id in written or vm.state != "RUNNING"}
+        now = read_vms(self._client, sorted(stale))
+        for uid in self._tagged:
+            now |= {vm.id: vm for vm in self._read_tagged(uid, max(before) + 1)}
+        current = {vm_id: vm for vm_id, vm in before.items() if vm_id not in stale} | now
+        living = [vm for _id, vm in sorted(current.items()) if vm.tag and vm.state != "DONE"]
+        later._tagged = {uid: [vm for vm in living if vm.uid == uid] for uid in self._tagged}
+        if "hosts" in vars(self):
+            touched = {vm.host_id for vm in (*now.values(), *(before[vm_id] for vm_id in stale))}
+            later.hosts = self.hosts | self.hosts_now([host_id for host_id in self.hosts if host_id in touched])
+        return later
+
     def _is_still_good(self) -> bool:
         is_untouched = all(method.startswith(_HARMLESS) for method in self._client.writes[self._writes :])
-        is_arriving = any(image.is_arriving for image in vars(self).get("images", {}).values())
-        return is_untouched and not is_arriving and time.monotonic() - self._born < _STEADY_SECONDS
+        images = vars(self).get("images") or self._known.get("images", {})
+        is_arriving = any(image.is_arriving for image in images.values())
+        return is_untouched and not is_arriving and time.monotonic() - self._born < STEADY_SECONDS
 
     def _pool(self, method: str, read: Callable[[ET.Element], Item], *arguments: int) -> dict[int, Item]:
         items = (read(element) for element in self._client.read(method, *arguments) if element.find("NAME") is not None)
         return {item.id: item for item in sorted(items, key=lambda item: item.id)}
+
+    def _grown(self, name: str, method: str, read: Callable[[ET.Element], Item]) -> dict[int, Item]:
+        """Ids only rise, so what an earlier snapshot has read needs only those after it."""
+        known: dict[int, Item] = self._known.get(name, {})
+        return known | self._pool(method, read, EVERYTHING[0], max(known) + 1 if known else -1, -1)
 
     @property
     def url(self) -> str:
@@ -108,7 +147,17 @@ class Snapshot:
 
     @cached_property
     def hosts(self) -> dict[int, Host]:
-        return self._pool("hostpool.info", lambda element: Host.read(element, self.clusters, lambda: self._monitoring))
+        return self._pool("hostpool.info", self._host)
+
+    def hosts_now(self, host_ids: Collection[int]) -> dict[int, Host]:
+        """Read afresh. One that is gone is left out."""
+        if len(host_ids) <= 1 + len(vars(self).get("hosts", ())) // _HOSTS_FOR_ONE_CALL:
+            with suppress(NoSuchObject, NotAuthorized):
+                return {host_id: self._host(self._client.read("host.info", host_id)) for host_id in host_ids}
+        return {host.id: host for host in self._pool("hostpool.info", self._host).values() if host.id in host_ids}
+
+    def _host(self, element: ET.Element) -> Host:
+        return Host.read(element, self.clusters, lambda: self._monitoring)
 
     @cached_property
     def _monitoring(self) -> dict[int, ET.Element]:
@@ -129,11 +178,11 @@ class Snapshot:
 
     @cached_property
     def images(self) -> dict[int, Image]:
-        return self._pool("imagepool.info", Image.read, *EVERYTHING)
+        return self._grown("images", "imagepool.info", Image.read)
 
     @cached_property
     def templates(self) -> dict[int, Template]:
-        return self._pool("templatepool.info", Template.read, *EVERYTHING)
+        return self._grown("templates", "templatepool.info", Template.read)
 
     @cached_property
     def market_apps(self) -> dict[int, MarketApp]:
@@ -174,6 +223,16 @@ class Snapshot:
             pool = self._pool("vmpool.infoextended", Vm.read, uid, -1, -1, _NOT_DONE)
             self._vms[uid] = [vm for vm in pool.values() if vm.uid == uid]
         return self._vms[uid]
+
+    def tagged_vms_of(self, uid: int) -> list[Vm]:
+        """Those of a user's VMs that have our tag. The others are not even parsed."""
+        if uid not in self._tagged:
+            self._tagged[uid] = self._read_tagged(uid, -1)
+        return self._tagged[uid]
+
+    def _read_tagged(self, uid: int, first_id: int) -> list[Vm]:
+        vms = tagged_vms(self._client.text("vmpool.infoextended", uid, first_id, -1, _NOT_DONE))
+        return sorted((vm for vm in vms if vm.uid == uid), key=lambda vm: vm.id)
 
     def vms_named(self, prefix: str) -> list[Vm]:
         """Anyone's VMs, at the cost of listing them all."""

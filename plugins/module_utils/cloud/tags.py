@@ -53,6 +53,7 @@ class Key(StrEnum):
     # Of the lock.
     RUN = "RUN"
     BEAT = "BEAT"
+    PLACING = "PLACING"
 
 
 Details = Mapping[Key, object]  # None removes a detail.

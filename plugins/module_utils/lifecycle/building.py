@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..cloud import kinds, writes
+from ..cloud.lookups import read_vms
 from ..cloud.tags import Key
+from ..cloud.vms import Vm
+from ..placement.existing.removals import Cause, Removal
 from ..placement.model.vm_description import describe_vm
 from ..placement.resolve.context import Context
 from ..placement.verdict import PlannedVm
 from ..spec.model import ROUTER, SEED
 from .changes import Change
 from .dispatch import Batch, await_running, dispatch
+from .gate import changes_of, end_vms
 from .ownership import hand_over
 from .provisioner import Provisioner
 from .record import census, remember
@@ -27,9 +31,20 @@ def build(provisioner: Provisioner, context: Context, vms: Sequence[PlannedVm]) 
         for planned in vms
     }
     run = provisioner.run
+    run.unstarted |= batch.keys()
     enrol(run, context, batch)
     later = dispatch(run, context, {vm_id: planned for vm_id, planned in batch.items() if planned.needs_a_host})
     await_running(run, context, {vm_id: planned for vm_id, planned in batch.items() if vm_id not in later})
+
+
+def free_unstarted(run: Run) -> list[Vm]:
+    """For a run that gives up. They hold no data, and would keep leases, quota and room from everyone else."""
+    vms = sorted(read_vms(run.client, run.unstarted).values(), key=lambda vm: vm.id)
+    idle = [vm for vm in vms if (vm.is_waiting or vm.never_started) and not vm.is_locked]
+    removals = [Removal(vm, Cause.NEVER_RAN) for vm in idle]
+    end_vms(run, removals)
+    run.note(changes_of(removals))
+    return idle
 
 
 def enrol(run: Run, context: Context, batch: Batch) -> None:
@@ -60,6 +75,7 @@ def create(
         vm_id = writes.create_vm(client, planned.name, attributes)
     if taken is not None:
         taken.update(description.addresses)
+    provisioner.run.unstarted.add(vm_id)
     provisioner.run.note_part(Change("create", kinds.VM, planned.name))
     hand_over(client, context.owned, kinds.VM, vm_id)
     return vm_id

@@ -28,3 +28,4 @@ class Step:
     changes: Sequence[Change]
     apply: Callable[[], object]
     outdates_plan: bool = False  # The steps after it must be worked out again.
+    ages_plan: bool = False  # So they must, unless the look that they come from was only a moment ago.

@@ -11,12 +11,11 @@ from ..cloud.lookups import read_vms
 from ..cloud.vms import Vm
 from ..errors import OneksError, Retry, Stalled, WrongState
 from ..placement.existing.recovery import recovery_hint
-from ..placement.existing.removals import Cause, Removal
 from ..placement.model.scheduler_rules import rules_for
 from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
 from ..placement.verdict import PlannedVm
-from .gate import end_vms
+from .capacity import room_for
 from .messages import failure_of, finds_no_host, no_place_for, remark_on, stranded
 from .run import Run
 
@@ -26,13 +25,13 @@ Batch = Mapping[int, PlannedVm]  # By the VM's id.
 def dispatch(run: Run, context: Context, batch: Batch) -> set[int]:
     """Returns the VMs that it has left for the next look."""
     spots = {vm_id: spot for vm_id, planned in batch.items() if (spot := planned_spot(planned))}
-    # vm.deploy takes a disabled host, and two calls at once can both pass its check of capacity.
     deployed = spots if context.snapshot.caller.is_admin else {}
-    _check_hosts(run, batch, deployed, were_sent=False)
-    # OpenNebula hands out the first device that matches, so the choosiest VM goes first.
-    for vm_id in sorted(deployed, key=lambda vm_id: sum(kind.codes.count("") for kind in batch[vm_id].group.pci[:1])):
-        _deploy(run, vm_id, batch[vm_id], deployed[vm_id])
-    _check_hosts(run, batch, deployed, were_sent=True)
+    if deployed:
+        # OpenNebula hands out the first device that matches, so the choosiest VM goes first.
+        order = sorted(deployed, key=lambda vm_id: sum(kind.codes.count("") for kind in batch[vm_id].group.pci[:1]))
+        with room_for(run, context.snapshot, batch, {vm_id: deployed[vm_id].host for vm_id in order}):
+            for vm_id in order:
+                _deploy(run, vm_id, batch[vm_id], deployed[vm_id])
     later = _followers(context, {vm_id: batch[vm_id] for vm_id in spots.keys() - deployed.keys()})
     left = {vm_id: planned for vm_id, planned in batch.items() if vm_id not in deployed and vm_id not in later}
     for vm_id, planned in left.items():
@@ -127,22 +126,3 @@ def _pin(run: Run, context: Context, vm_id: int, planned: PlannedVm, spot: Spot 
             rules["SCHED_DS_REQUIREMENTS"] = f"ID = {spot.datastore}"
         has_spoken = planned.existing and "SCHED_MESSAGE" in planned.existing.attributes
         run.client.merge(kinds.VM, vm_id, {**rules, "SCHED_MESSAGE": "" if has_spoken else None})
-
-
-def _check_hosts(run: Run, batch: Batch, spots: Mapping[int, Spot], were_sent: bool) -> None:
-    hosts = run.look().hosts if spots else {}
-    free = {host.id: [host.free_cpu, host.free_memory] for host in hosts.values()}
-    misplaced, message = [], ""
-    for vm_id, spot in reversed(list(spots.items())):
-        host = hosts.get(spot.host)
-        if host is None or host.trouble or min(free[host.id]) < 0:
-            state = "gone" if host is None else host.trouble or "overfilled"
-            message = f"Host {host or spot.host} is {state} since {batch[vm_id].name} was planned for it."
-            misplaced.append(vm_id)
-            if host:
-                free[host.id][0] += batch[vm_id].group.cpu
-                free[host.id][1] += batch[vm_id].group.memory
-    if misplaced:
-        if were_sent:
-            end_vms(run, [Removal(vm, Cause.JUST_STARTED) for vm in read_vms(run.client, misplaced).values()])
-        raise Retry(message)

@@ -3,6 +3,8 @@
 A run that wants the lock creates a ticket, which is a document, and holds the lock once it then sees no other.
 Of two that meet, the later withdraws. A ticket whose count of beats stands still for a lease is removed.
 No two clocks are ever compared.
+
+The holders of all deployments' locks take turns at sending VMs to hosts, in the same way, by a mark on their tickets.
 """
 
 from __future__ import annotations
@@ -10,14 +12,15 @@ from __future__ import annotations
 import secrets
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ..cloud import kinds, writes
 from ..cloud.client import Client
 from ..cloud.fields import Owned
 from ..cloud.snapshot import Snapshot
 from ..cloud.tags import Key
-from ..errors import NoSuchObject, OneksError, Stalled, UncertainWrite
+from ..errors import AccessError, NoSuchObject, NotAuthorized, OneksError, Stalled, UncertainWrite
 from ..membership.owned import LOCK, OwnedObjects
 from ..waiter import Waiter
 from .ownership import hand_over
@@ -32,9 +35,15 @@ class Lock:
         self._run = secrets.token_hex(8)
         self._ticket_id: int | None = None
         self._beats = 0
+        self._is_placing = False
+        self._beating = threading.RLock()  # Or a late beat could overwrite the mark.
         self._last_beat = 0.0
         self._observed: dict[int, tuple[str, float]] = {}
         self._released = threading.Event()
+
+    @property
+    def has_met_another(self) -> bool:
+        return bool(self._observed)
 
     def acquire(self, waiter: Waiter, seconds: float) -> None:
         threading.Thread(target=self._keep_alive, daemon=True).start()
@@ -55,6 +64,20 @@ class Lock:
             except NoSuchObject:
                 message = f"This run was paused for too long, and another has taken over {self._owned.name}."
                 raise OneksError(message) from None
+
+    @contextmanager
+    def turn_to_place(self, waiter: Waiter) -> Iterator[None]:
+        """A user can mark a ticket of their own, so the wait is bounded, and the hosts are checked afterwards too."""
+        try:
+            self._mark(is_placing=True)
+            with suppress(Stalled, NotAuthorized):
+                waiter.until(self._contend_to_place, 1.5 * LEASE_SECONDS)
+            yield
+        except AccessError:
+            self._is_placing = False  # The front end does not answer. The next beat tells it.
+            raise
+        finally:
+            self._mark(is_placing=False)
 
     def release(self) -> None:
         self._released.set()
@@ -77,6 +100,23 @@ class Lock:
                 self._ticket_id = mine.id
                 return []
             self._take_a_ticket(mine)
+
+    def _contend_to_place(self) -> list[str]:
+        while True:
+            tickets = (item for item in Snapshot(self._client).documents.values() if item.marked(Key.PLACING))
+            others = [ticket for ticket in tickets if not self._is_mine(ticket) and self._is_alive(ticket)]
+            if others:
+                if others[0].id < (self._ticket_id or 0):
+                    self._mark(is_placing=False)
+                return [f"another run is sending VMs to hosts, under {others[0]}"]
+            if self._is_placing:
+                return []
+            self._mark(is_placing=True)
+
+    def _mark(self, is_placing: bool) -> None:
+        if is_placing != self._is_placing:
+            self._is_placing = is_placing
+            self._beat(self._client)
 
     def _take_a_ticket(self, unfinished: Owned | None) -> None:
         self._last_beat = time.monotonic()
@@ -109,14 +149,16 @@ class Lock:
         return False
 
     def _tag(self) -> dict[str, object]:
-        return self._owned.tag(details={Key.KIND: LOCK, Key.RUN: self._run, Key.BEAT: self._beats}).attributes()
+        details = {Key.KIND: LOCK, Key.RUN: self._run, Key.BEAT: self._beats}
+        return self._owned.tag(details={**details, Key.PLACING: "YES" if self._is_placing else None}).attributes()
 
     def _beat(self, client: Client) -> None:
         if (ticket_id := self._ticket_id) is not None:
-            sent = time.monotonic()
-            self._beats += 1
-            client.merge(kinds.DOCUMENT, ticket_id, self._tag())
-            self._last_beat = sent
+            with self._beating:
+                sent = time.monotonic()
+                self._beats += 1
+                client.merge(kinds.DOCUMENT, ticket_id, self._tag())
+                self._last_beat = sent
 
     def _keep_alive(self) -> None:
         client = Client(self._client.connection)

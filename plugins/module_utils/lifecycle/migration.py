@@ -8,9 +8,11 @@ from contextlib import suppress
 from ..cloud import writes
 from ..cloud.fields import Named
 from ..cloud.lookups import read_vms
+from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
 from ..errors import OneksError, Retry, Stalled, UncertainWrite
 from ..placement.existing.recovery import recovery_hint
+from .capacity import await_counted
 from .messages import reason_of
 from .run import Run
 
@@ -21,8 +23,10 @@ class MigrationFailed(OneksError):
 
 def migrate(run: Run, vm: Vm, host: Named) -> Vm:
     """Live where the VM runs. Returns it as it is afterwards, and raises Refused where OpenNebula does not try."""
-    with suppress(UncertainWrite):  # Its history tells.
-        writes.migrate_vm(run.client, vm.id, host.id, is_live=vm.state == "RUNNING")
+    with run.turn_to_place():
+        with suppress(UncertainWrite):  # Its history tells.
+            writes.migrate_vm(run.client, vm.id, host.id, is_live=vm.state == "RUNNING")
+        await_counted(run, Snapshot(run.client), {vm.id: host.id})
     after = await_migrations(run, [vm.id])[vm.id]
     if after.history_length == vm.history_length:
         raise Retry(f"OpenNebula did not get the order to migrate {vm}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -33,7 +34,10 @@ class Work(Generic[Found]):
 
 
 class _LookAgain(Exception):
-    """All that has been read is in doubt: the lock has just been taken, or the cloud has not done as expected."""
+    """What has been read is in doubt: the lock has just been taken, or the cloud has not done as expected."""
+
+    def __init__(self, doubts_all: bool = True) -> None:
+        self.doubts_all = doubts_all
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Run:
     retries: list[str] = field(default_factory=list)
     refusing_hosts: set[int] = field(default_factory=set)  # Hosts that have turned a VM away once.
     started: set[int] = field(default_factory=set)  # VMs that this run has sent to their first host.
+    unstarted: set[int] = field(default_factory=set)  # VMs that it has made or taken up, to start them.
     changed_objects: OwnedObjects | None = None  # Set once a change has been attempted.
     _changes: dict[tuple[str, str, str], Change] = field(default_factory=dict)
     _parts: list[Change] = field(default_factory=list)  # What the step under way has done so far.
@@ -77,6 +82,16 @@ class Run:
         self._latest, self._peeked = self._peeked or Snapshot(self.client, self._latest), None
         return self._latest
 
+    def glance(self) -> Snapshot:
+        """A look between two of the run's own writes, which costs the same however large the deployment is."""
+        if self._latest is None or self._peeked:
+            return self.look()
+        self._latest = self._latest.after_own_writes()
+        return self._latest
+
+    def turn_to_place(self) -> AbstractContextManager[None]:
+        return self._lock.turn_to_place(self.waiter) if self._lock else nullcontext()
+
     def peek(self) -> Snapshot:
         """The snapshot that the next look will use, so that nothing is read twice."""
         self._peeked = self._peeked or Snapshot(self.client, self._latest)
@@ -106,8 +121,9 @@ class Run:
                         f"Another tool may be undoing this change, which is needed again and again: {change}."
                     )
                 self._apply(work)
-            except _LookAgain:
-                self._latest = None
+            except _LookAgain as again:
+                if again.doubts_all:
+                    self._latest = None
 
     def close(self) -> None:
         if "client" in vars(self):
@@ -121,7 +137,7 @@ class Run:
             self._lock = Lock(owned, self.client)
             self._lock.acquire(self.waiter, self.options["lock_timeout"])
             self.client.before_write = self._lock.confirm
-            raise _LookAgain
+            raise _LookAgain(doubts_all=self._lock.has_met_another)
 
     def _looked(self, look: Callable[[], Work[Found]]) -> Work[Found]:
         had_looked = self._latest is not None
@@ -154,7 +170,7 @@ class Run:
             finally:
                 parts, self._parts = self._parts, []
             self.note(step.changes or parts)
-            if step.outdates_plan:
+            if step.outdates_plan or (step.ages_plan and not work.owned.snapshot.is_recent):
                 return
 
     def _prepare_to_retry(self, step: Step, error: OneksError) -> None:

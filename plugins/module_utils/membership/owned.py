@@ -78,7 +78,7 @@ class OwnedObjects:
     @cached_property
     def vms(self) -> list[Vm]:
         holders = dict.fromkeys((self.owner.id, self.snapshot.caller.id))
-        return self.own(vm for uid in holders for vm in self.snapshot.vms_of(uid))
+        return self.own(vm for uid in holders for vm in self.snapshot.tagged_vms_of(uid))
 
     def vms_of(self, group: str) -> list[Vm]:
         return [vm for vm in self.vms if vm.group == group]

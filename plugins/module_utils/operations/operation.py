@@ -13,7 +13,8 @@ from typing import Any
 from ansible.module_utils.basic import missing_required_lib
 
 from ..cloud.connection import check_timeout
-from ..errors import MissingLibrary, OneksError
+from ..errors import AccessError, MissingLibrary, OneksError
+from ..lifecycle.building import free_unstarted
 from ..lifecycle.run import Run
 from ..membership.owned import OwnedObjects
 from ..placement.verdict import Invalid
@@ -116,6 +117,7 @@ def _check_timeouts(options: Mapping[str, Any]) -> None:
 
 
 def _failure(run: Run, error: OneksError) -> Result:
+    freed = [] if isinstance(error, AccessError) else _freed(run)
     result: Result = {
         "failed": True,
         "changed": run.changed_objects is not None,
@@ -126,8 +128,15 @@ def _failure(run: Run, error: OneksError) -> Result:
         result |= findings_result(error.verdict.findings)
         lines = [*run.retries[-1:], *findings_lines({**result, "advice": [], "not_checked": []})]
     if run.changed_objects:
-        lines += _what_exists(run, run.changed_objects)
+        lines += [*freed, *_what_exists(run, run.changed_objects)]
     return {**result, "msg": without_secrets("\n".join(lines))}
+
+
+def _freed(run: Run) -> list[str]:
+    with suppress(OneksError):  # What stays is listed with the rest.
+        if vms := free_unstarted(run):
+            return [f"Removed {listed(vm.name for vm in vms)}, which never started."]
+    return []
 
 
 def _what_exists(run: Run, earlier: OwnedObjects) -> list[str]:
