@@ -36,6 +36,7 @@ ROLES = {
     "control_plane": (oneks_vm, "Make the control-plane nodes, and retire the seed"),
     "workers": (oneks_vm, "Make the worker nodes, and show the cluster"),
     "destroy": (oneks_vm, "Remove all that a deployment made"),
+    "release": (oneks_vm, "Take the collection's rules off a cluster of the stock OneKS server"),
     "audit": (oneks_audit, "Check that a running cluster keeps its policy"),
     "rebalance": (oneks_rebalance, "Restore the policy with the fewest moves"),
     "upgrade": (oneks_upgrade, "Roll out a changed size, image, configuration or version"),
@@ -128,8 +129,9 @@ def _role_options(role: str) -> dict[str, Schema]:
     for name, fragment in fragments.items():
         options |= fragment if name in documentation["extends_documentation_fragment"] else {}
     options |= {**documentation.get("options", {}), **_OWN_OPTIONS.get(role, {})}
-    if role == "destroy":
-        unused = {*SCHEMA["properties"], "solver_timeout", "remove_vanished"} - {"name", "owner", "protected", "forget"}
+    if role in ("destroy", "release"):
+        used = {"name", "owner", "protected", "forget", "provisioner", "server_url", "stock_id"}
+        unused = {*SCHEMA["properties"], "solver_timeout", "remove_vanished"} - used
         options = {name: item for name, item in options.items() if name not in unused}
     return {variable: item for name, item in options.items() if (variable := variable_of(name))}
 

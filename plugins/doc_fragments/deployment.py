@@ -16,7 +16,14 @@ options:
     type: raw
   provisioner:
     description: What installs Kubernetes. A deployment that exists keeps its own where this is left out.
-      One of direct, cluster_api, none. By default direct.
+      One of direct, cluster_api, oneks, none. By default direct.
+    type: raw
+  server_url:
+    description: Under provisioner oneks, the server that creates, scales, upgrades and deletes. By default
+      ONEKS_URL.
+    type: raw
+  stock_id:
+    description: Under provisioner oneks, which cluster is meant where two have the name.
     type: raw
   protected:
     description: True is stored with the deployment and makes destroy refuse. Only an explicit false removes

@@ -23,6 +23,12 @@ options:
   owner:
     description: The OpenNebula user who owns it, by id or name. By default the caller.
     type: raw
+  provisioner:
+    description: V(oneks) looks the name up among the clusters of the stock OneKS server, of any owner.
+    type: raw
+  stock_id:
+    description: Which of those is meant, where two have the name.
+    type: raw
 """
 
 EXAMPLES = r"""
@@ -41,6 +47,11 @@ owner:
   description: The owner's name.
   returned: success
   type: str
+stock:
+  description: What the stock OneKS server's documents say of the cluster.
+  returned: for a cluster of that server
+  type: dict
+  sample: {id: 0, state: RUNNING, kubernetes_version: v1.34.2}
 provisioner:
   description: The provisioner that built it.
   returned: success

@@ -26,8 +26,9 @@ options:
     description:
       - V(absent) removes the groups' VMs and waits until they are gone.
       - Once no VM is left, it removes all else that the deployment made. For that it needs O(name) alone.
+      - V(released) takes the collection's rules and labels off a cluster of the stock OneKS server, which runs on.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, released]
     default: present
 """
 

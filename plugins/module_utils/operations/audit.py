@@ -19,19 +19,20 @@ from ..placement.planner import current_context
 from ..placement.rebalance.moves import try_rebalancing
 from ..placement.resolve.context import Context
 from ..provisioners.access import Access, servers_of
+from ..provisioners.by_name import read_input
 from ..provisioners.joining import is_up
 from ..provisioners.labelling import has_stale_labels, node_of, node_vms
+from ..provisioners.stock.nodes import Nodes
 from ..report.picture import Picture
 from ..report.results import Result, findings_result, vm_result
 from ..report.text import findings_lines, loss_lines
-from ..spec.parse import parse
 from ..wording import counted
 from .operation import READING, Operation
 
 
 def _audit(run: Run) -> Result:
     findings = Findings()
-    context = current_context(parse(run.options), run.look(), findings)
+    context = current_context(read_input(run, may_order=False), run.look(), findings)
     healthy: Collection[Vm] = ()
     members, name = find_members(context), context.owned.name
     if context.owned.vms:
@@ -64,6 +65,8 @@ def _audit(run: Run) -> Result:
 
 def _check_nodes(run: Run, context: Context, findings: Findings) -> set[Vm]:
     """Returns the VMs that are well."""
+    if context.deployment.provisioner.has_server:
+        return Nodes(run).check(context, findings)
     healthy = {vm for vm in context.owned.vms if vm.is_running}
     if not context.deployment.provisioner.has_kubernetes:
         return healthy

@@ -7,37 +7,45 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..lifecycle.converge import Scope, bring_up, converge
+from ..lifecycle.converge import Scope, bring_up, converge, reconcile_plan
 from ..lifecycle.destroy import Selection, destroy, unknown_group
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
+from ..membership.owned import OwnedObjects
 from ..placement.existing.removals import Removal
 from ..placement.planner import current_context
 from ..placement.rebalance.moves import usual_moves
 from ..placement.verdict import Plan
 from ..provisioners.access import api_url
-from ..provisioners.by_name import provisioner_for
+from ..provisioners.by_name import provisioner_for, read_input
+from ..provisioners.stock.provisioner import Stock
 from ..report.results import Result, move_result, planned_result
 from ..report.text import move_lines, vm_table
-from ..spec.build import group_named, group_names
+from ..spec.build import group_named, group_names, is_stock
 from ..spec.model import SEED, WORKER
 from ..spec.parse import Parsed, parse, parse_identity
 from ..wording import counted
 from .operation import WRITING, Operation, done
+from .stock import release_stock, remove_stock, stock_report
 
 _SECONDS_TO_FIND_MOVES = 5
 
 
 def _make_vms(run: Run) -> Result:
+    if run.options["state"] == "released":
+        return release_stock(run)
     if run.options["state"] == "absent":
         return _remove(run)
-    parsed = parse(run.options)
+    parsed = read_input(run)
     provisioner, scope = provisioner_for(parsed, run), _scope(parsed, run.options)
+    if isinstance(provisioner, Stock):
+        steps = partial(provisioner.server_steps, groups=scope.groups)
+        return _outcome(provisioner, reconcile_plan(run, parsed, scope, steps), scope)
     return _outcome(provisioner, converge(provisioner, parsed, scope), scope)
 
 
 def _make_nodes(run: Run) -> Result:
-    parsed = parse(run.options)
+    parsed = read_input(run)
     provisioner, scope = provisioner_for(parsed, run), _scope(parsed, run.options)
     return _outcome(provisioner, bring_up(provisioner, parsed, scope), scope)
 
@@ -66,6 +74,8 @@ def _outcome(provisioner: Provisioner, plan: Plan, scope: Scope) -> Result:
     kubeconfig = provisioner.kubeconfig_path(plan.context)
     if endpoint and deployment.provisioner.has_kubernetes:
         report.append(f"Kubernetes is at {endpoint}{f', and its kubeconfig in {kubeconfig}' if kubeconfig else ''}.")
+    if isinstance(provisioner, Stock):
+        report += stock_report(provisioner, plan)
     return done(
         run,
         [*report, *provisioner.warnings],
@@ -80,23 +90,28 @@ def _outcome(provisioner: Provisioner, plan: Plan, scope: Scope) -> Result:
 
 def _pending_moves(run: Run, plan: Plan) -> list[Result]:
     context, members = plan.context, plan.members
-    if not context.deployment.provisioner.makes_vms or any(members.wanted.values()):
+    traits = context.deployment.provisioner
+    if not (traits.makes_vms or traits.has_server) or any(members.wanted.values()):
         return []
     deadline = time.monotonic() + min(run.options["solver_timeout"], _SECONDS_TO_FIND_MOVES)
     return [move_result(move, context.snapshot) for move in usual_moves(context, members, deadline)]
 
 
 def _remove(run: Run) -> Result:
-    parsed = parse(run.options)
-    known = group_names(parsed.deployment.variables if parsed.deployment else {})
-    chosen = Selection(run.options["group"], run.options["all_workers"], known)
-    owned = destroy(run, parse_identity(run.options), chosen, partial(_take_out, run, parsed))
+    owned = remove_stock(run) if is_stock(run.options) else _destroy(run)
     removed = sum(change.kind == "vm" for change in run.changes)
     what = f"{counted(removed, 'VM')} and {counted(len(run.changes) - removed, 'other object')} of {owned.name}"
     line = f"{'Would remove' if run.check_mode else 'Removed'} {what}."
     return done(
         run, [line if run.changes else f"User {owned.owner.name} has nothing of {owned.name} to remove."], vms=[]
     )
+
+
+def _destroy(run: Run) -> OwnedObjects:
+    parsed = parse(run.options)
+    known = group_names(parsed.deployment.variables if parsed.deployment else {})
+    chosen = Selection(run.options["group"], run.options["all_workers"], known)
+    return destroy(run, parse_identity(run.options), chosen, partial(_take_out, run, parsed))
 
 
 def _take_out(run: Run, parsed: Parsed, removals: Sequence[Removal]) -> None:
@@ -110,7 +125,11 @@ _GROUP_OPTIONS: dict[str, dict[str, Any]] = {
     "remove_vanished": {"type": "bool", "default": False},
 }
 VM = Operation(
-    {**WRITING, **_GROUP_OPTIONS, "state": {"type": "str", "choices": ["present", "absent"], "default": "present"}},
+    {
+        **WRITING,
+        **_GROUP_OPTIONS,
+        "state": {"type": "str", "choices": ["present", "absent", "released"], "default": "present"},
+    },
     _make_vms,
 )
 KUBERNETES = Operation({**WRITING, **_GROUP_OPTIONS}, _make_nodes)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from ..cloud.tags import Key
 from ..lifecycle.run import Run
-from ..membership.owned import OwnedObjects
+from ..membership.readers import find_owned
 from ..provisioners.access import api_url
 from ..report.results import Result, vm_result
 from ..report.text import vm_table
 from ..spec.parse import parse_identity
 from .operation import CONNECTION_OPTIONS, FROM_VARIABLES, Operation
+from .stock import describe_stock
 
 
 def _describe(run: Run) -> Result:
-    owned = OwnedObjects.find(parse_identity(run.options), run.look())
+    owned = find_owned(parse_identity(run.options), run.look())
     vms = [vm_result(vm, owned.snapshot) for vm in owned.vms]
     hosts: dict[int, Result] = {}
     for vm in (vm for vm in vms if vm["host_id"] is not None):
@@ -28,7 +29,15 @@ def _describe(run: Run) -> Result:
         "vms": vms,
         "hosts": [hosts[host_id] for host_id in sorted(hosts)],
         "report": vm_table(vms),
+        **describe_stock(owned),
     }
 
 
-INFO = Operation({**CONNECTION_OPTIONS, **FROM_VARIABLES, "name": {"type": "raw"}, "owner": {"type": "raw"}}, _describe)
+INFO = Operation(
+    {
+        **CONNECTION_OPTIONS,
+        **FROM_VARIABLES,
+        **{key: {"type": "raw"} for key in ("name", "owner", "provisioner", "stock_id")},
+    },
+    _describe,
+)

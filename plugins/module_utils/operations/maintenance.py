@@ -7,10 +7,11 @@ from ..lifecycle.rebalance import Rebalance
 from ..lifecycle.replacement import Replacer
 from ..lifecycle.run import Run
 from ..lifecycle.upgrade import Upgrade
-from ..provisioners.by_name import provisioner_for
+from ..provisioners.by_name import provisioner_for, read_input
+from ..provisioners.stock.provisioner import Stock
+from ..provisioners.stock.upgrade import StockUpgrade
 from ..report.results import Result, move_result
 from ..report.text import move_lines
-from ..spec.parse import parse
 from ..wording import counted, listed
 from .operation import WRITING, Operation, done, without_secrets
 
@@ -39,7 +40,10 @@ def _rebalance(run: Run) -> Result:
 
 
 def _upgrade(run: Run) -> Result:
-    upgrade = Upgrade(_replacer(run), run.options["allow_replace"], _most_moves(run))
+    replacer = _replacer(run)
+    if isinstance(replacer.provisioner, Stock):
+        return _upgrade_stock(run, StockUpgrade(replacer.provisioner, replacer, run.options["allow_replace"]))
+    upgrade = Upgrade(replacer, run.options["allow_replace"], _most_moves(run))
     name = upgrade.reconcile().owned.name
     replaced = [change for change in run.changes if change.action == "replace"]
     report = [
@@ -50,6 +54,15 @@ def _upgrade(run: Run) -> Result:
     return _outcome(run, report, upgrade.left, replaced=[change.name for change in replaced])
 
 
+def _upgrade_stock(run: Run, upgrade: StockUpgrade) -> Result:
+    if run.options["max_moves"] is not None:
+        raise OneksError("The OneKS server upgrades every node of a cluster. Remove oneks_max_moves.")
+    deployment = upgrade.reconcile().deployment
+    verb = "would have" if run.check_mode and run.changes else "has"
+    report = [f"The OneKS server {verb} {deployment.name} at Kubernetes {deployment.kubernetes_version}."]
+    return _outcome(run, report, upgrade.left, replaced=[])
+
+
 def _outcome(run: Run, report: list[str], left: list[str], **result: object) -> Result:
     warnings = [without_secrets(line) for line in left]
     if warnings:
@@ -58,7 +71,7 @@ def _outcome(run: Run, report: list[str], left: list[str], **result: object) -> 
 
 
 def _replacer(run: Run) -> Replacer:
-    parsed = parse(run.options)
+    parsed = read_input(run, may_order=False)
     return Replacer(provisioner_for(parsed, run), parsed)
 
 

@@ -5,23 +5,25 @@ from __future__ import annotations
 import time
 
 from ..errors import AccessError, Refused
+from ..findings import Finding, Findings
 from ..kubernetes.kubeconfig import KubeconfigFile
 from ..lifecycle.run import Run
 from ..placement.planner import input_findings, make_verdict
 from ..placement.rebalance.moves import try_rebalancing
 from ..placement.verdict import Intent, Verdict
+from ..provisioners.by_name import read_input
 from ..report.picture import Picture
 from ..report.results import Result, verdict_result, vm_result
 from ..report.text import verdict_lines, vm_table
 from ..spec.model import Deployment
-from ..spec.parse import Parsed, parse
+from ..spec.parse import Parsed
 from .operation import READING, Operation
 
 _CONNECTION = ("api_url",)
 
 
 def _validate(run: Run) -> Result:
-    parsed, options = parse(run.options), run.options
+    parsed, options = _read_input(run), run.options
     verdict = _verdict(run, parsed)
     if plan := verdict.plan:
         try_rebalancing(plan.context, plan.members, verdict.findings, time.monotonic() + options["solver_timeout"])
@@ -41,6 +43,17 @@ def _validate(run: Run) -> Result:
     return {**result, "failed": not result["valid"], "msg": "\n".join(lines), "report": lines, "table": table}
 
 
+def _read_input(run: Run) -> Parsed:
+    try:
+        return read_input(run)
+    except (AccessError, Refused) as error:
+        return Parsed(None, Findings(errors=[_no_connection(error)]))
+
+
+def _no_connection(error: Exception) -> Finding:
+    return Finding("access", _CONNECTION, str(error), "Check the front end and the connection's settings.")
+
+
 def _verdict(run: Run, parsed: Parsed) -> Verdict:
     options = run.options
     explain = options["explain"] or bool(options["picture"])
@@ -53,7 +66,7 @@ def _verdict(run: Run, parsed: Parsed) -> Verdict:
     try:
         verdict = make_verdict(parsed, run.look(), intent)
     except (AccessError, Refused) as error:
-        verdict.findings.error("access", _CONNECTION, str(error), "Check the front end and the connection's settings.")
+        verdict.findings.errors.append(_no_connection(error))
     if (
         parsed.is_sound("kubernetes")
         and parsed.is_sound("name")

@@ -10,12 +10,25 @@ from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
 from ..membership.owned import OwnedObjects, OwnershipError
 from ..placement.existing.defaults import keep_what_exists
-from ..spec.parse import Parsed
-from ..spec.traits import CLUSTER_API, DIRECT, NONE, Traits
+from ..spec.build import is_stock
+from ..spec.parse import Parsed, parse
+from ..spec.traits import CLUSTER_API, DIRECT, NONE, ONEKS, Traits
 from .cluster_api import ClusterApi
 from .direct import Direct
+from .stock.provisioner import Stock
+from .stock.request import Requests
 
-_KINDS: dict[Traits, Callable[[Run], Provisioner]] = {DIRECT: Direct, CLUSTER_API: ClusterApi, NONE: Provisioner}
+_KINDS: dict[Traits, Callable[[Run], Provisioner]] = {
+    DIRECT: Direct,
+    CLUSTER_API: ClusterApi,
+    ONEKS: Stock,
+    NONE: Provisioner,
+}
+
+
+def read_input(run: Run, may_order: bool = True) -> Parsed:
+    """The stock server's documents complete the variables. `may_order` is for work that may have to call it."""
+    return Requests(run, may_order).parsed(run.peek()) if is_stock(run.options) else parse(run.options)
 
 
 def provisioner_for(parsed: Parsed, run: Run) -> Provisioner:

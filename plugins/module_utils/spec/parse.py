@@ -19,7 +19,7 @@ from .schema_errors import schema_faults
 from .spelling import tidied
 from .vocabulary import mapping
 
-_IDENTITY = mapping("", {key: VARIABLES[key] for key in ("name", "owner", "protected", "forget")})
+_IDENTITY = mapping("", {key: VARIABLES[key] for key in ("name", "owner", "protected", "forget", "stock_id")})
 
 
 @dataclass(frozen=True)

@@ -174,6 +174,10 @@ VARIABLES: dict[str, Schema] = {
         *PROVISIONERS,
         default=DIRECT.name,
     ),
+    "server_url": text(
+        "Under provisioner oneks, the server that creates, scales, upgrades and deletes. By default ONEKS_URL."
+    ),
+    "stock_id": whole("Under provisioner oneks, which cluster is meant where two have the name.", 0, 2**31 - 1),
     "protected": flag(
         "True is stored with the deployment and makes destroy refuse. Only an explicit false removes the protection."
     ),

@@ -7,7 +7,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .. import limits
 from ..findings import Finding, Path, variable_path
+from .bounds import character_faults, size_faults
 from .model import CONTROL_PLANE, ROUTER
 from .overrides import TARGETS, with_value
 from .schema import SCHEMA
@@ -58,8 +60,11 @@ _SCHEMA = _loosened()
 
 
 def read_variables(options: Mapping[str, Any]) -> tuple[Variables, list[Finding]]:
-    given = tidied({key: options.get(key) for key in _SCHEMA["properties"]}, _SCHEMA)
-    faults = schema_faults(given, _SCHEMA)
+    given = {key: options.get(key) for key in _SCHEMA["properties"]}
+    if too_large := size_faults(given, limits.LIST_ITEMS + 1):
+        return {}, too_large
+    given = tidied(given, _SCHEMA)
+    faults = schema_faults(given, _SCHEMA) or list(character_faults(given))
     for path in _meaningless(given, _MEANINGFUL, ()):
         if all(fault.path[: len(path)] != path for fault in faults):
             message = f"{variable_path(path)} means nothing to the OneKS server, which makes these VMs."

@@ -22,4 +22,4 @@ DIRECT = Traits("direct", makes_vms=True, has_kubernetes=True, installs_rke2=Tru
 CLUSTER_API = Traits("cluster_api", makes_vms=False, has_kubernetes=True, seed_builds_cluster=True)
 ONEKS = Traits("oneks", makes_vms=False, has_kubernetes=True, has_server=True)
 NONE = Traits("none", makes_vms=True, has_kubernetes=False)
-PROVISIONERS = {traits.name: traits for traits in (DIRECT, CLUSTER_API, NONE)}
+PROVISIONERS = {traits.name: traits for traits in (DIRECT, CLUSTER_API, ONEKS, NONE)}

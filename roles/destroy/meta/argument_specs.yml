@@ -11,6 +11,18 @@ argument_specs:
       oneks_owner:
         description: The OpenNebula user who owns the deployment. By default, the caller.
         type: raw
+      oneks_provisioner:
+        description: What installs Kubernetes. A deployment that exists keeps its own where this is left
+          out. One of direct, cluster_api, oneks, none. By default direct.
+        type: raw
+        default: direct
+      oneks_server_url:
+        description: Under provisioner oneks, the server that creates, scales, upgrades and deletes. By
+          default ONEKS_URL.
+        type: raw
+      oneks_stock_id:
+        description: Under provisioner oneks, which cluster is meant where two have the name.
+        type: raw
       oneks_protected:
         description: True is stored with the deployment and makes destroy refuse. Only an explicit false
           removes the protection.

@@ -17,9 +17,16 @@ argument_specs:
         default: v1.34.2
       oneks_provisioner:
         description: What installs Kubernetes. A deployment that exists keeps its own where this is left
-          out. One of direct, cluster_api, none. By default direct.
+          out. One of direct, cluster_api, oneks, none. By default direct.
         type: raw
         default: direct
+      oneks_server_url:
+        description: Under provisioner oneks, the server that creates, scales, upgrades and deletes. By
+          default ONEKS_URL.
+        type: raw
+      oneks_stock_id:
+        description: Under provisioner oneks, which cluster is meant where two have the name.
+        type: raw
       oneks_protected:
         description: True is stored with the deployment and makes destroy refuse. Only an explicit false
           removes the protection.

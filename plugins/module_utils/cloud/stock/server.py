@@ -95,7 +95,7 @@ class Server:
         except requests.RequestException:
             message = f"The OneKS server at {self.address} does not answer. Check that it runs, and oneks_server_url."
             raise no_answer(message) from None
-        if response.status_code > HTTPStatus.INTERNAL_SERVER_ERROR:  # A proxy's, which may have passed the call on.
+        if response.status_code >= HTTPStatus.BAD_GATEWAY:  # A proxy's, which may have passed the call on.
             raise no_answer(f"The OneKS server at {self.address} answered with HTTP {response.status_code}.")
         return self._content(response)
 

@@ -16,9 +16,9 @@ from ...spec.model import CONTROL_PLANE, Group
 from ...wording import listed
 from ..existing.members import Members
 from ..existing.quorum import majority
-from ..existing.stock_rules import is_in_a_foreign_group, names_a_foreign_group, template_edits
 from ..model.formulation import formulate
 from ..model.scheduler_rules import grouping_for, is_held_in_its_domain
+from ..model.stock_rules import is_in_a_foreign_group, names_a_foreign_group, template_edits
 from ..resolve.context import Context
 
 Checker = Callable[[Context, Members, Findings], None]

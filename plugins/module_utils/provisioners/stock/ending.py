@@ -7,6 +7,7 @@ from functools import partial
 
 from ...cloud.stock.documents import StockCluster
 from ...errors import OneksError
+from ...findings import refuse
 from ...lifecycle.changes import Change, Step
 from ...lifecycle.destroy import deletion_steps
 from ...lifecycle.gate import changes_of, check, confirm
@@ -18,7 +19,7 @@ from ...spec.model import LOAD_BALANCER, SEED, Identity
 from .nodes import Nodes
 from .request import Requests
 from .rules import release_steps
-from .watching import look_again, refuse_a_failure, send
+from .watching import find_faults, look_again, refuse_a_failure, send
 
 
 def destroy(run: Run, identity: Identity) -> StockObjects:
@@ -40,8 +41,7 @@ def release(run: Run, identity: Identity, endpoint: str) -> tuple[StockObjects, 
     nodes = Nodes(run)
 
     def steps(owned: StockObjects) -> Iterator[Step]:
-        if owned.cluster and (faults := owned.cluster.faults):
-            raise OneksError(" ".join(faults))
+        refuse(find_faults(owned))
         if not (owned.cluster or owned.record or run.changes):
             raise OneksError(f"User {owned.snapshot.caller.name} can see no OneKS cluster called {owned.name}.")
         yield from release_steps(run.client, owned)

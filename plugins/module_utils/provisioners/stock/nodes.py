@@ -15,7 +15,7 @@ from ...kubernetes.nodes import VM_ID, Node, correct, read_nodes
 from ...lifecycle.changes import Change, Step
 from ...lifecycle.run import Run
 from ...membership.stock_objects import StockObjects
-from ...placement.existing.stock_rules import stock_of
+from ...placement.model.stock_rules import stock_of
 from ...placement.resolve.context import Context
 from ...spec.model import CONTROL_PLANE
 from ..access import api_url

@@ -14,7 +14,7 @@ from ...lifecycle.run import Run
 from ...membership.stock_objects import StockObjects
 from ...placement.existing.members import Members
 from ...placement.existing.removals import Cause, Removal
-from ...placement.existing.stock_rules import stock_of
+from ...placement.model.stock_rules import stock_of
 from ...placement.resolve.context import Context
 from ...placement.verdict import Plan
 from ...spec.model import CONTROL_PLANE, SEED
@@ -25,7 +25,7 @@ from .nodes import Nodes, is_ready, kubeconfig_of, kubeconfig_steps
 from .request import Request, Requests
 from .rules import template_steps, vm_steps
 from .steering import Steering
-from .watching import look_again, refuse_a_failure, send, unfinished
+from .watching import look_again, send, unfinished
 
 
 class Stock(Provisioner):
@@ -66,7 +66,6 @@ class Stock(Provisioner):
         asked = [group.name for group in context.deployment.groups if group.is_node and group.name in groups]
         if owned.cluster:
             yield from self.policy_steps(context, plan.members)
-            refuse_a_failure(owned, self.requests.server)
             if unfinished(owned):
                 yield Step([], partial(self._build, plan, steering, lambda: None), outdates_plan=True)
         elif asked:

@@ -24,6 +24,7 @@ from ...spec.stock import Variables, read_variables
 from ...wording import did_you_mean, listed
 from .orders import NewGroup, check_supported, check_unchanged, check_version_change, order_group, plain_version
 from .variables import Completion
+from .watching import find_failure, find_faults
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,9 @@ class Requests:
         return Request(replace(parsed, findings=findings, again=self.parsed), completion.policy, new_groups, counts)
 
     def _check_found(self, given: Variables, owned: StockObjects, findings: Findings) -> None:
-        for fault in owned.cluster.faults if owned.cluster else ():
-            findings.error("access", ("name",), fault, "Have an administrator look at it with the oneks command.")
+        findings.errors += find_faults(owned)
+        if self._may_order and owned.cluster and any(item.has_failed for item in owned.cluster.documents):
+            findings.errors += find_failure(owned, self.server)
         if owned.cluster is None and (owned.stock_id is not None or not self._may_order or "deployment" not in given):
             which = f"called {owned.name}" if owned.stock_id is None else f"with id {owned.stock_id}"
             whose = f" of user {owned.owner.name}" if "owner" in given else ""

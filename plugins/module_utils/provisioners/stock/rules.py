@@ -18,15 +18,15 @@ from ...lifecycle.policy import membership_steps, vm_group_steps
 from ...lifecycle.record import record_steps, remember
 from ...membership.stock_objects import StockObjects
 from ...placement.existing.members import Members
-from ...placement.existing.stock_rules import (
+from ...placement.existing.violations import misplaced
+from ...placement.model.scheduler_rules import is_held_in_its_domain
+from ...placement.model.stock_rules import (
     is_in_a_foreign_group,
     names_a_foreign_group,
     stock_of,
     template_edits,
     wanted_rules,
 )
-from ...placement.existing.violations import misplaced
-from ...placement.model.scheduler_rules import is_held_in_its_domain
 from ...placement.resolve.context import Context
 from ...spec.model import LOAD_BALANCER, ROUTER, SEED
 from ...spec.stock import Variables, policy_text

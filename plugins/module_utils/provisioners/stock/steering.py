@@ -18,7 +18,7 @@ from ...lifecycle.migration import MigrationFailed, migrate
 from ...lifecycle.run import Run
 from ...membership.stock_objects import StockObjects
 from ...placement.existing.members import find_members
-from ...placement.existing.stock_rules import stock_of
+from ...placement.model.stock_rules import stock_of
 from ...placement.rebalance.model import Request
 from ...placement.rebalance.moves import plan_moves
 from ...placement.resolve.context import Context

@@ -15,8 +15,8 @@ from ...lifecycle.run import Work
 from ...placement.checks.stock import lacks_a_spare_host
 from ...placement.existing.members import Members
 from ...placement.existing.removals import Cause, Removal
-from ...placement.existing.stock_rules import stock_of
 from ...placement.model.formulation import formulate
+from ...placement.model.stock_rules import stock_of
 from ...placement.resolve.context import Context
 from ...spec.model import CONTROL_PLANE
 from ...wording import listed

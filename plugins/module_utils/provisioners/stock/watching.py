@@ -39,17 +39,26 @@ def send(
         ) from None
 
 
+def find_faults(owned: StockObjects) -> list[Finding]:
+    hint = "Have an administrator look at it with the oneks command."
+    return [Finding("access", ("name",), fault, hint) for fault in owned.cluster.faults] if owned.cluster else []
+
+
+def find_failure(owned: StockObjects, server: Server | None) -> list[Finding]:
+    cluster = owned.cluster
+    if (
+        cluster is None
+        or (failed := next((item for item in reversed(cluster.documents) if item.has_failed), None)) is None
+    ):
+        return []
+    line = server and server.last_error(cluster.id)
+    said = f"Its log says: {line}." if line else f"`oneks logs cluster {cluster.id}` has the cause."
+    message = f"The OneKS server has {failed} in state {failed.state}. {said}"
+    return [Finding("hosts", ("name",), message, f"Once that is fixed, run `oneks recover cluster {cluster.id}`.")]
+
+
 def refuse_a_failure(owned: StockObjects, server: Server | None) -> None:
-    if (cluster := owned.cluster) is None:
-        return
-    refuse(Finding("access", ("name",), fault, "") for fault in cluster.faults)
-    if failed := next((item for item in reversed(cluster.documents) if item.has_failed), None):
-        line = server and server.last_error(cluster.id)
-        said = f"Its log says: {line}." if line else f"`oneks logs cluster {cluster.id}` has the cause."
-        raise OneksError(
-            f"The OneKS server has {failed} in state {failed.state}. {said} "
-            f"Once that is fixed, run `oneks recover cluster {cluster.id}`."
-        )
+    refuse([*find_faults(owned), *find_failure(owned, server)])
 
 
 def unfinished(owned: StockObjects) -> Sequence[str]:

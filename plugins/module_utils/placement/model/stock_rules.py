@@ -9,9 +9,9 @@ from ...cloud.storage import Template
 from ...cloud.vms import Vm
 from ...membership.stock_objects import StockObjects
 from ...spec.model import Group
-from ..model.scheduler_rules import grouping_for, rules_for
 from ..resolve.context import Context
 from ..solver.problem import Spot
+from .scheduler_rules import grouping_for, rules_for
 
 
 def stock_of(context: Context) -> StockObjects:

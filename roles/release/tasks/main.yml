@@ -1,0 +1,10 @@
+---
+- name: Take our rules off the cluster
+  oneks.cluster.oneks_vm:
+    from_variables: true
+    state: released
+  register: oneks_release
+
+- name: Show what was done
+  ansible.builtin.debug:
+    msg: "{{ oneks_release.report }}"
