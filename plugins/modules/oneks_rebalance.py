@@ -68,7 +68,7 @@ moves:
       to_host_id: 3
       to_host: east-4
 unresolved:
-  description: What the moves do not mend, and why.
+  description: What the moves do not fix, and why.
   returned: success
   type: list
   elements: str

@@ -77,7 +77,7 @@ def _check_nodes(run: Run, context: Context, findings: Findings) -> set[Vm]:
     check_certificates(api, file.read() if file else None, findings)
     nodes = read_nodes(api) if api else None
     if nodes is None:
-        findings.skip("access", "No kubeconfig that works is at hand, so Nodes were judged by their VMs' tags.")
+        findings.skip("access", "No working kubeconfig was found, so the Nodes' state was taken from the VMs' tags.")
     for vm in node_vms(context):
         path = context.deployment.group(vm.group).path
         if has_stale_labels(context, vm, nodes):

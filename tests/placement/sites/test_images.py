@@ -52,7 +52,7 @@ def test_an_arm_worker_beside_an_x86_control_plane(serve_directly):
 
 def test_an_image_that_arm_vms_have_booted_stays_their_default(serve_directly):
     _box, operator = serve_directly(cloud(ARM_HOSTS, marketapps=APPS), images={"node": 1}, **ON_ARM, **NODES_ONLY)
-    assert "Nothing tells whether image Ubuntu 24.04 (1) is for aarch64" in not_checked(builds(operator))
+    assert "It is unknown whether image Ubuntu 24.04 (1) is for aarch64" in not_checked(builds(operator))
     del operator.options["images"]
     assert not operator.upgrade()["changed"]
 

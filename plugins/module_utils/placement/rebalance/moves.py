@@ -33,7 +33,7 @@ class Move:
 @dataclass(frozen=True)
 class MovePlan:
     moves: list[Move]
-    left: list[str]  # What the moves do not mend, and why.
+    left: list[str]  # What the moves do not fix, and why.
     stranded_on: frozenset[int]  # Hosts that are to be emptied, and will not be.
     is_cut_short: bool = False  # More moves would follow, but for the limit on them.
 

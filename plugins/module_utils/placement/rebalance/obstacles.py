@@ -65,7 +65,7 @@ class Obstacles:
             sentences += [presume, self._what_to_allow(trial)]
         elif member := next(filter(model.risks_quorum, vms), None):
             sentences.append(
-                f"Moving {member.name} would risk etcd's quorum, since other control-plane nodes are not well."
+                f"Moving {member.name} would risk etcd's quorum, since other control-plane nodes are not Ready."
             )
         else:
             sentences.append(self._why_no_move(trial.model, vms[-1]))
@@ -102,7 +102,9 @@ class Obstacles:
 
         def reason_against(slot: Slot) -> Reason | None:
             if rules := placement.rules_against(vm.group, slot.spot, placement.vms[self._index[vm.id]].spot):
-                return Reason("is full by policy spread" if vm.group in rules else "holds a group that it avoids")
+                return Reason(
+                    "is at the limit of policy spread" if vm.group in rules else "holds a group that it avoids"
+                )
             return None if ledger.room(slot.uses, (0,), 1) else lack(group, slot, ledger)
 
         for slot in model.candidates[vm.group].slots:

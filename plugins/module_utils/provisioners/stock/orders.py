@@ -98,4 +98,4 @@ def check_version_change(running: str, wanted: str, findings: Findings) -> None:
         findings.error("input", path, message, f"Set oneks_kubernetes_version to {running}, or remove it.")
     elif wanted != running:
         message = f"The cluster runs Kubernetes {running}, not {wanted}."
-        findings.advise("input", path, message, "Run oneks.cluster.upgrade to roll that out.")
+        findings.advise("input", path, message, "Run oneks.cluster.upgrade to apply the change.")
