@@ -18,6 +18,7 @@ from .hosts import Cluster, Host
 from .lookups import read_vm, read_vms
 from .networks import Network, Router
 from .pools import tagged_vms
+from .services import SERVICE_TYPE, Service
 from .settings import Settings
 from .stock.documents import CLUSTER_TYPE, GROUP_TYPE, StockCluster, read_clusters
 from .storage import Datastore, Image, MarketApp, Template
@@ -211,6 +212,10 @@ class Snapshot:
             self._client.read("documentpool.info", *EVERYTHING, GROUP_TYPE) if len(clusters) else []
         )
         return read_clusters(clusters, groups)
+
+    @cached_property
+    def services(self) -> dict[int, Service]:
+        return self._pool("documentpool.info", Service.read, *EVERYTHING, SERVICE_TYPE)
 
     @cached_property
     def every_vm(self) -> list[Vm]:

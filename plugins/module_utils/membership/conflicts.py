@@ -10,6 +10,7 @@ from ..cloud.vms import Vm
 from ..findings import Finding
 from ..wording import listed
 from .owned import OwnedObjects
+from .tagged import group_by_name
 
 
 def find_conflicts(owned: OwnedObjects) -> Iterator[Finding]:
@@ -45,9 +46,9 @@ def stray_finding(owned: OwnedObjects, vm_id: int, vm: Vm | None) -> Finding:
 
 def _place_of(owned: OwnedObjects, vm: Vm) -> str:
     """As far as its name tells."""
-    stem, _dash, index = vm.name.removeprefix(f"{owned.name}-").rpartition("-")
+    index = vm.name.rpartition("-")[2]
     groups = [*(owned.recorded(Key.GROUPS) or "").split(), *(other.group for other in owned.vms)]
-    group = next((name for name in groups if name.replace("_", "-") == stem), "NAME")
+    group = group_by_name(vm, owned.name, groups) or "NAME"
     return f"GROUP={group},{Key.INDEX}={index if index.isdecimal() else 'NUMBER'}"
 
 

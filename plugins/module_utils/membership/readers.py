@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
 from ..spec.model import Identity
 from .cluster import KubernetesCluster, Reader
+from .oneke import read_oneke
 from .owned import OwnedObjects
 from .stock import read_stock
 from .stock_objects import StockObjects
+from .tagged import read_tags
 
-
-def _read_tags(_snapshot: Snapshot, vms: Sequence[Vm]) -> Iterator[KubernetesCluster]:
-    members = defaultdict(list)
-    for vm in vms:
-        if vm.tag:
-            members[vm.tag.deployment, vm.uid, vm.owner_name].append(vm)
-    return (KubernetesCluster("collection", *key, found) for key, found in members.items())
-
-
-READERS: list[Reader] = [_read_tags, read_stock]
+READERS: list[Reader] = [read_tags, read_stock, read_oneke]
 
 
 def find_clusters(snapshot: Snapshot, vms: Sequence[Vm]) -> list[KubernetesCluster]:

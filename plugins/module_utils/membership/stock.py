@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..cloud.snapshot import Snapshot
 from ..cloud.stock.documents import StockCluster
+from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..spec.model import CONTROL_PLANE, LOAD_BALANCER, ROUTER, SEED
 from .cluster import KubernetesCluster, as_member
+from .owned import RECORD
 
 MADE_BY = "oneks"
 _GROUP_NAME = re.compile(r"[a-z0-9](?:[a-z0-9-]*[a-z0-9])?")
@@ -23,10 +25,16 @@ def read_stock(snapshot: Snapshot, vms: Sequence[Vm]) -> Iterator[KubernetesClus
             marked[vm.stock_mark.cluster_id].append(vm)
         else:
             by_name[vm.name].append(vm)
+    records = {
+        (item.tag.number(Key.STOCK_ID), item.uid): item
+        for item in reversed(snapshot.documents.values())
+        if item.tag and item.marked(Key.KIND) == RECORD
+    }
     for cluster in snapshot.stock_clusters.values():
         members = members_of(cluster, [*marked[cluster.id], *by_name[_seed_name(cluster)]])
         owner = cluster.uid, cluster.owner_name
-        yield KubernetesCluster(MADE_BY, cluster.name, *owner, members, cluster.id, cluster.faults)
+        record = records.get((cluster.id, cluster.uid))
+        yield KubernetesCluster(MADE_BY, cluster.name, *owner, members, cluster.id, cluster.faults, record)
 
 
 def group_names(cluster: StockCluster) -> dict[int, str]:

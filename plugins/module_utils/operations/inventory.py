@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 
 from ..cloud.snapshot import Snapshot
+from ..membership import oneke
 from ..membership.readers import find_clusters
 from ..report.results import Result, vm_result
 from ..spec.model import LOAD_BALANCER, ROUTER, SEED
@@ -16,7 +17,8 @@ def list_nodes(
 ) -> Result:
     nodes: Result = {}
     clusters = find_clusters(snapshot, snapshot.every_vm if all_owners else snapshot.vms_of(snapshot.caller.id))
-    for vm in sorted((vm for cluster in clusters for vm in cluster.vms), key=lambda vm: vm.id):
+    members = (vm for cluster in clusters if cluster.made_by != oneke.MADE_BY for vm in cluster.vms)
+    for vm in sorted(members, key=lambda vm: vm.id):
         if not vm.tag or vm.group in (ROUTER, SEED, LOAD_BALANCER) or vm.is_ending:
             continue
         if deployments and vm.tag.deployment not in deployments:
