@@ -9,7 +9,6 @@ The holders of all deployments' locks take turns at sending VMs to hosts, in the
 
 from __future__ import annotations
 
-import secrets
 import threading
 import time
 from collections.abc import Iterator
@@ -30,9 +29,9 @@ _BEATS_IN_A_LEASE = 5
 
 
 class Lock:
-    def __init__(self, owned: OwnedObjects, client: Client) -> None:
-        self._owned, self._client = owned, client
-        self._run = secrets.token_hex(8)
+    def __init__(self, owned: OwnedObjects, client: Client, run: str) -> None:
+        """`run` marks every ticket of one run."""
+        self._owned, self._client, self._run = owned, client, run
         self._ticket_id: int | None = None
         self._beats = 0
         self._is_placing = False
@@ -52,7 +51,7 @@ class Lock:
             waiter.until(self._contend, max(seconds, 1.5 * LEASE_SECONDS))
         except Stalled:
             raise OneksError(
-                f"Another run is changing deployment {self._owned.name}, and has not finished. "
+                f"Another run is changing {self._owned.title}, and has not finished. "
                 "Run again when it has, or raise oneks_lock_timeout."
             ) from None
 
@@ -95,7 +94,7 @@ class Lock:
                 if mine and others[0].id < mine.id:
                     self._ticket_id = None
                     self._client.delete(kinds.DOCUMENT, mine.id)
-                return [f"another run has locked deployment {self._owned.name}"]
+                return [f"another run has locked {self._owned.title}"]
             if mine and mine.uid == self._owned.owner.id:
                 self._ticket_id = mine.id
                 return []

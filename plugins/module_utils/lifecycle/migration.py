@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from ..cloud import writes
 from ..cloud.fields import Named
 from ..cloud.lookups import read_vms
 from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
-from ..errors import OneksError, Retry, Stalled, UncertainWrite
+from ..errors import OneksError, Refused, Retry, Stalled, UncertainWrite
 from ..placement.existing.recovery import recovery_hint
 from .capacity import await_counted
 from .messages import reason_of
@@ -19,6 +20,28 @@ from .run import Run
 
 class MigrationFailed(OneksError):
     """OpenNebula tried, and the VM did not arrive."""
+
+
+@dataclass
+class Migrations:
+    """One run's. After a migration that fails, the run plans again without it."""
+
+    failed: dict[int, str] = field(default_factory=dict)  # Why, for each VM that could not be migrated.
+    _refused: set[int] = field(default_factory=set)
+
+    def attempt(self, run: Run, vm: Vm, host: Named) -> Vm:
+        try:
+            return migrate(run, vm, host)
+        except MigrationFailed as error:
+            self.failed[vm.id] = str(error)
+            raise Retry(str(error), is_bounded=True) from None
+        except Refused as error:
+            # The next plan sees a host that has filled up. A second refusal has a cause that plans cannot see.
+            message = f"{vm.name} could not be migrated to host {host}: {str(error).rstrip('.')}."
+            if vm.id in self._refused:
+                self.failed[vm.id] = message
+            self._refused.add(vm.id)
+            raise Retry(message, is_bounded=True) from None
 
 
 def migrate(run: Run, vm: Vm, host: Named) -> Vm:

@@ -8,21 +8,19 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..cloud import kinds
-from ..cloud.fields import Named
-from ..cloud.vms import Vm
-from ..errors import OneksError, Refused, Retry
+from ..errors import OneksError
 from ..placement.existing.members import Members
 from ..placement.existing.removals import Cause, Removal
-from ..placement.expressions.globs import matcher
 from ..placement.rebalance.model import Request
 from ..placement.rebalance.moves import Move, MovePlan, plan_moves
 from ..placement.resolve.context import Context
+from ..placement.resolve.host_names import hosts_named
 from ..spec.model import CONTROL_PLANE, ROUTER
 from ..wording import did_you_mean
 from .changes import Change, Step
 from .gate import check
 from .imports import import_steps
-from .migration import MigrationFailed, await_migrations, is_on_its_way, migrate
+from .migration import Migrations, await_migrations, is_on_its_way
 from .replacement import Replacer
 from .router import router_steps
 from .run import Work
@@ -36,8 +34,7 @@ class Rebalance:
     allow_replace: bool | None
     most_moves: int | None
     made: list[tuple[Context, Move]] = field(default_factory=list)
-    failed: dict[int, str] = field(default_factory=dict)  # Why, for each VM that could not be migrated.
-    _refused: set[int] = field(default_factory=set)
+    _migrations: Migrations = field(default_factory=Migrations)
     _to_make: list[Move] = field(default_factory=list)
 
     def reconcile(self) -> tuple[Context, MovePlan]:
@@ -47,7 +44,7 @@ class Rebalance:
 
     def _look(self) -> Work[tuple[Context, MovePlan]]:
         provisioner, (context, members) = self.replacer.provisioner, self.replacer.look()
-        run, evacuate = provisioner.run, _host_ids(context, self.evacuate)
+        run, evacuate = provisioner.run, hosts_named(context.snapshot, self.evacuate, "evacuate")
         _refuse_unknown_vms(context, self.presumed_dead)
         first = [*self.replacer.resuming_steps(context), *provisioner.connecting_steps(context)]
         if moving := [vm.id for vm in context.owned.vms if is_on_its_way(vm)]:
@@ -59,7 +56,7 @@ class Rebalance:
             allow_replace=self.allow_replace,
             evacuate=evacuate,
             presumed_dead=self.presumed_dead,
-            unmigratable=self.failed,
+            unmigratable=self._migrations.failed,
             excluded=run.excluded,
             most_moves=None if self.most_moves is None else self.most_moves - len(self.made),
         )
@@ -91,27 +88,13 @@ class Rebalance:
             self.replacer.replace(context, vm, move.spot, removes_first=is_server and not vm.is_running)
             self.made.append((context, move))
             return
-        after = self._migrate(vm, context.snapshot.hosts[move.spot.host])
+        after = self._migrations.attempt(provisioner.run, vm, context.snapshot.hosts[move.spot.host])
         self.made.append((context, move))
         provisioner.run.note_part(change)
         if is_server and after.is_running:
             provisioner.run.waiter.until(
                 lambda: [] if provisioner.healthy(context, [after]) else [f"{vm.name} is not Ready"]
             )
-
-    def _migrate(self, vm: Vm, host: Named) -> Vm:
-        try:
-            return migrate(self.replacer.provisioner.run, vm, host)
-        except MigrationFailed as error:
-            self.failed[vm.id] = str(error)
-            raise Retry(str(error), is_bounded=True) from None
-        except Refused as error:
-            # The next plan sees a host that has filled up. A second refusal has a cause that plans cannot see.
-            message = f"{vm.name} could not be migrated to host {host}: {str(error).rstrip('.')}."
-            if vm.id in self._refused:
-                self.failed[vm.id] = message
-            self._refused.add(vm.id)
-            raise Retry(message, is_bounded=True) from None
 
 
 def _refuse_unknown_vms(context: Context, names: Collection[str]) -> None:
@@ -122,14 +105,3 @@ def _refuse_unknown_vms(context: Context, names: Collection[str]) -> None:
         if name not in known and name.rstrip("0123456789") not in stems:
             hint = did_you_mean(name, known) or "Give a VM's name in oneks_presume_dead."
             raise OneksError(f"Deployment {context.owned.name} has no VM called {name}. {hint}")
-
-
-def _host_ids(context: Context, words: Collection[str]) -> set[int]:
-    hosts, found = context.snapshot.hosts.values(), set()
-    for word in words:
-        matching = {host.id for host in hosts if word in (host.name, str(host.id)) or matcher(word)(host.name)}
-        if not matching:
-            hint = did_you_mean(word, (host.name for host in hosts))
-            raise OneksError(f"User {context.snapshot.caller.name} can see no host {word} to evacuate. {hint}".strip())
-        found |= matching
-    return found

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from ..cloud.client import Client
@@ -51,12 +52,13 @@ class Run:
     started: set[int] = field(default_factory=set)  # VMs that this run has sent to their first host.
     unstarted: set[int] = field(default_factory=set)  # VMs that it has made or taken up, to start them.
     changed_objects: OwnedObjects | None = None  # Set once a change has been attempted.
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
     _changes: dict[tuple[str, str, str], Change] = field(default_factory=dict)
     _parts: list[Change] = field(default_factory=list)  # What the step under way has done so far.
     _uncertain: Sequence[Change] = ()  # Of a step whose reply was lost. The next look tells what became of it.
     _refusals: set[tuple[str, tuple[Change, ...]]] = field(default_factory=set)
     _tries: int = 0
-    _lock: Lock | None = None
+    _locks: list[Lock] = field(default_factory=list)
     _peeked: Snapshot | None = None
     _latest: Snapshot | None = None
 
@@ -90,7 +92,7 @@ class Run:
         return self._latest
 
     def turn_to_place(self) -> AbstractContextManager[None]:
-        return self._lock.turn_to_place(self.waiter) if self._lock else nullcontext()
+        return self._locks[0].turn_to_place(self.waiter) if self._locks else nullcontext()
 
     def peek(self) -> Snapshot:
         """The snapshot that the next look will use, so that nothing is read twice."""
@@ -128,16 +130,21 @@ class Run:
     def close(self) -> None:
         if "client" in vars(self):
             self.client.before_write = None
-            if self._lock:
-                self._lock.release()
+            for lock in reversed(self._locks):
+                lock.release()
             self.client.close()
 
+    def take_lock(self, owned: OwnedObjects) -> Lock:
+        """Only an evacuation takes more than one, and evacuations take turns, so no two runs wait for each other."""
+        held = [*self._locks, lock := Lock(owned, self.client, self.id)]
+        self._locks.append(lock)
+        lock.acquire(self.waiter, self.options["lock_timeout"])
+        self.client.before_write = partial(_confirm, held)
+        return lock
+
     def _require_lock(self, owned: OwnedObjects) -> None:
-        if self._lock is None:
-            self._lock = Lock(owned, self.client)
-            self._lock.acquire(self.waiter, self.options["lock_timeout"])
-            self.client.before_write = self._lock.confirm
-            raise _LookAgain(doubts_all=self._lock.has_met_another)
+        if not self._locks:
+            raise _LookAgain(doubts_all=self.take_lock(owned).has_met_another)
 
     def _looked(self, look: Callable[[], Work[Found]]) -> Work[Found]:
         had_looked = self._latest is not None
@@ -191,3 +198,8 @@ class Run:
         self.retries.append(str(error))
         self.report("OpenNebula did not do as planned. Planning again.")
         self.waiter.back_off(self._tries)
+
+
+def _confirm(locks: Sequence[Lock]) -> None:
+    for lock in locks:
+        lock.confirm()

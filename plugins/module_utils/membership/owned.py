@@ -51,6 +51,10 @@ class OwnedObjects:
         return replace(self, snapshot=snapshot)
 
     @property
+    def title(self) -> str:
+        return f"deployment {self.name}"
+
+    @property
     def stem(self) -> str:
         """What starts the name of an object that OpenNebula wants to be unique."""
         return f"oneks-{self.name}"

@@ -128,7 +128,7 @@ class _Model:
             arriving = self.arrivals[vm_class, spot] = program.variable(min(size, *room) if destination.uses else size)
             counts.arriving.append((spot, arriving))
             balance[arriving] = 1
-            for resource, amount in destination.uses:
+            for resource, amount in destination.uses + destination.seats:
                 self._usage[resource][arriving] = amount
         program.exactly(balance, 0)
 

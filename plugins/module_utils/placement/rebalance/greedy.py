@@ -156,6 +156,8 @@ class _Destinations:
         placement, group, memory = self._placement, self._class.group, ("memory", spot.host)
         if not placement.has_room(self._class, spot) or placement.rules_against(group, spot):
             return None
+        if not placement.has_seats(self._class, spot):
+            return None
         destination, free = self._class.destinations[spot], placement.problem.free.get(memory, 0)
         if self.policy.name == "pack":  # Its own hosts first, and each until it is full.
             return destination.replaces, -destination.rank, not placement.on_host[spot.host][group], -free

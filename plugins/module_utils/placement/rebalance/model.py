@@ -13,11 +13,12 @@ from ..existing.members import Members
 from ..existing.quorum import may_disturb
 from ..existing.removals import why_not_replace
 from ..existing.violations import Violation, find_violations, misplaced
-from ..filters.candidates import HostFinder, local_disk
+from ..filters.candidates import HostFinder
 from ..filters.hardware import Hardware
 from ..model.formulation import coexisting_pairs, free_capacity
 from ..resolve.context import Context
 from ..solver.problem import Spot, Uses
+from .migrations import clusters_in_reach, datastore_of, uses_on
 from .placement import Placement
 from .problem import Destination, MoveProblem, PlacedVm, Policy, Relocation, VmClass
 from .replacements import check_successors
@@ -121,7 +122,7 @@ class MoveModel:
 
     def _can_restart(self, vm: Vm) -> bool:
         """A cold migration boots a dead host's VM elsewhere. If it still ran, two guests would share its disks."""
-        datastore = self.context.snapshot.datastores.get(-1 if vm.datastore_id is None else vm.datastore_id)
+        datastore = datastore_of(self.context.snapshot, vm)
         is_dead = vm.state == "UNKNOWN" and vm.name in self.request.presumed_dead
         return is_dead and bool(datastore and datastore.is_shared)
 
@@ -138,24 +139,15 @@ class MoveModel:
         return self._classes[key]
 
     def _migrations(self, group: Group, vm: Vm) -> dict[Spot, Destination]:
-        """A live migration keeps the VM's datastore, networks and images, so the new host must have them all."""
         snapshot = self.context.snapshot
-        if (datastore := snapshot.datastores.get(-1 if vm.datastore_id is None else vm.datastore_id)) is None:
+        if (datastore := datastore_of(snapshot, vm)) is None:
             return {}
-        images = (snapshot.images.get(disk.image_id) for disk in vm.disks if disk.image_id is not None)
-        parts = [
-            *(snapshot.networks.get(nic.network_id) for nic in vm.nics),
-            *(snapshot.datastores.get(image.datastore_id) for image in images if image),
-        ]
-        clusters = datastore.cluster_ids.intersection(*(part.cluster_ids for part in parts if part))
+        clusters = clusters_in_reach(snapshot, vm, datastore)
         clusters &= {site.cluster.id for site in self.context.sites(group) if datastore in site.system_datastores}
-        size = sum(disk.size for disk in vm.disks if disk.is_on_system_datastore)
         destinations = {}
         for slot in self.candidates[group.name].slots:
             if slot.spot.cluster in clusters and (host := snapshot.hosts.get(slot.spot.host)):
-                uses: Uses = ((("cpu", host.id), vm.cpu), (("memory", host.id), vm.memory))
-                uses += tuple(use for use in slot.uses if use[0][0] == "numa")
-                uses += () if datastore.is_shared or not size else ((local_disk(host, datastore.id)[0], size),)
+                uses = uses_on(host, vm, datastore) + tuple(use for use in slot.uses if use[0][0] == "numa")
                 spot = self.context.spot(group, slot.spot.cluster, host.id, datastore.id)
                 destinations[spot] = Destination(uses, False, slot.rank)
         return destinations

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
 from ..solver.costs import share_cost_of
-from ..solver.problem import Spot
+from ..solver.problem import Spot, Uses
 from .problem import MoveProblem, PlacedVm, Relocation, VmClass
 
 Key = TypeVar("Key")
@@ -45,6 +45,10 @@ class Placement:
         free, used = self.problem.free, self.used
         return all(free[resource] - used[resource] >= amount for resource, amount in vm_class.destinations[spot].uses)
 
+    def has_seats(self, vm_class: VmClass, spot: Spot, held: Uses = ()) -> bool:
+        seats = vm_class.destinations[spot].seats
+        return not seats or all(seat in held or self.problem.free[seat[0]] > self.used[seat[0]] for seat in seats)
+
     def rules_against(self, group: str, spot: Spot, source: Spot | None = None) -> list[Hashable]:
         """What one more VM there would break. A set that shares a host is judged by `cost`."""
         rules: list[Hashable] = [frozenset((group, other)) for other in self._rivals(group, spot.host)]
@@ -56,6 +60,8 @@ class Placement:
         """Whether there is room now, and every rule holds. Unless `strictly`, one that is broken already need not."""
         vm = self.vms[step.vm]
         if step.spot == vm.spot or not self.has_room(vm.vm_class, step.spot):
+            return False
+        if not self.has_seats(vm.vm_class, step.spot, vm.holds):
             return False
         rules = self.rules_against(vm.group, step.spot, vm.spot)
         return not rules if strictly else all(self._broken[rule] for rule in rules)

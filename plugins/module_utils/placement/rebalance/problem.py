@@ -18,6 +18,7 @@ class Destination(NamedTuple):
     uses: Uses
     replaces: bool
     rank: int = 0
+    seats: Uses = ()  # Limits on the VMs in a domain. A VM that moves within the domain keeps the seat that it has.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,8 @@ class PlacedVm(NamedTuple):
         return self.vm_class.group
 
     def at(self, spot: Spot) -> PlacedVm:
-        return PlacedVm(self.vm_class, spot, self.vm_class.destinations[spot].uses, True)
+        destination = self.vm_class.destinations[spot]
+        return PlacedVm(self.vm_class, spot, destination.uses + destination.seats, True)
 
 
 class Relocation(NamedTuple):
