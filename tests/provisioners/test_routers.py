@@ -98,7 +98,7 @@ def test_the_second_of_a_pair_is_left_alone_while_the_first_has_not_taken_its_co
         (made.guests.root(vm) / "run/one-context").mkdir(parents=True)
         (made.guests.root(vm) / "run/one-context/context.sh.network").write_text("An earlier context.")
     made.setting(ready_timeout=1)
-    with pytest.raises(Failed, match=r"The router does not serve.*shop-router-\d is taking its context"):
+    with pytest.raises(Failed, match=r"has not confirmed that it serves.*shop-router-\d is taking its context"):
         made.operator.role("control_plane")
     assert sum(event.startswith("change") for event in router_events(made)) == 1
 
@@ -117,7 +117,7 @@ def test_an_old_router_stays_until_its_successor_is_up(world):
     made.operator.options["router"]["memory"] = 1000
     made.setting(ready_timeout=1)
     made.guests.without_agent.add("shop-router-1")
-    with pytest.raises(Failed, match="shop-router-1 has no guest agent"):
+    with pytest.raises(Failed, match=r"shop-router-1 has no guest agent.*its image starts the QEMU guest agent"):
         made.operator.upgrade()
     with pytest.raises(Failed, match="shop-router-1 has no guest agent"):
         made.operator.upgrade()

@@ -51,12 +51,12 @@ class Command:
         self._nonce = secrets.token_hex(8)
         self.stdin = encoded(f"{_SECRET_MARK if is_secret else ''}echo {self._nonce}\n{script}")
         self._since = time.monotonic()
-        self._agent_is_down = False
+        self.agent_is_down = False
 
     @property
     def phrase(self) -> str:
         """What follows the VM's name while it is awaited."""
-        return "has no guest agent that answers" if self._agent_is_down else self._doing
+        return "has no guest agent that answers" if self.agent_is_down else self._doing
 
     def advance(self, client: Client, vm: Vm) -> None:
         if not (vm.is_running or vm.is_starting):
@@ -66,16 +66,16 @@ class Command:
             self.output = output
             return
         if is_ours and status:
-            self._agent_is_down = status == "ERROR" or (self._agent_is_down and status == "EXECUTING")
+            self.agent_is_down = status == "ERROR" or (self.agent_is_down and status == "EXECUTING")
         is_pending = status == "EXECUTING" or (is_ours and not status)
         waited = time.monotonic() - self._since
-        self.is_silent = self.is_lost or (is_ours and is_pending and not self._agent_is_down)
+        self.is_silent = self.is_lost or (is_ours and is_pending and not self.agent_is_down)
         if vm.state != "RUNNING" or (is_pending and waited < self._patience):
             return
         with suppress(WrongState, UncertainWrite):  # The next look shows what came of it.
             if status == "EXECUTING":
                 if is_ours:
-                    self.is_lost, self._agent_is_down = True, False
+                    self.is_lost, self.agent_is_down = True, False
                 cancel_command(client, vm.id)
             else:
                 self.is_sent, self._since = True, time.monotonic()

@@ -85,10 +85,7 @@ class Guests:
         try:
             self.waiter.until(outstanding, seconds)
         except Stalled as error:
-            # With a short patience, the wait ends before a result has been given up on.
-            silent = next((item.vm for item in errands if item.output is None and item.command.is_silent), None)
-            cause = self._why_lost(silent, {item.vm.id for item in errands}) if silent else ""
-            raise Stalled(f"{error} {cause}".strip()) from None
+            raise Stalled(f"{error} {self._why_stalled(errands)}".strip()) from None
 
     def _advance(self, errands: Sequence[_Errand]) -> None:
         for errand in (errand for errand in errands if errand.command.is_sent):
@@ -107,18 +104,27 @@ class Guests:
                 errand.command.advance(self.client, errand.vm)
                 awaited[host] += size
 
+    def _why_stalled(self, errands: Sequence[_Errand]) -> str:
+        for errand in (errand for errand in errands if errand.output is None):
+            # With a short patience, the wait ends before a result has been given up on.
+            if errand.command.is_silent:
+                return self._why_lost(errand.vm, {item.vm.id for item in errands})
+            if errand.command.agent_is_down:
+                return f"Check on its console that {errand.vm} boots, and that its image starts the QEMU guest agent."
+        return ""
+
     def _why_lost(self, vm: Vm, our_ids: set[int]) -> str:
         lost = f"Host {vm.host_name} has not returned the result of a command in {vm.name}."
         rebooted = "A VM that reboots with a command pending stops the results of the others on its host."
         if vm.host_id is None or (found := read_host_with_its_vms(self.client, vm.host_id)) is None:
-            cure = "Ask an administrator to look for one, and to check that the host's monitor driver is not qemu."
-            return f"{lost} {rebooted} {cure}"
+            hint = "Ask an administrator to look for one, and to check that the host's monitor driver is not qemu."
+            return f"{lost} {rebooted} {hint}"
         host, vms = found
         if pending := [
             item for item in vms if item.id not in our_ids and item.last_command.get("STATUS") == "EXECUTING"
         ]:
-            cure = f"`onevm exec-cancel {','.join(str(item.id) for item in pending)}`"
-            lost += f" {rebooted} A command is pending in {listed(pending)}. If it is stuck, run {cure}."
+            hint = f"`onevm exec-cancel {','.join(str(item.id) for item in pending)}`"
+            lost += f" {rebooted} A command is pending in {listed(pending)}. If it is stuck, run {hint}."
         if may_lack_the_probe(host):
             lost += f" The host's monitor driver is qemu, which lacks the probe for results. {MISSING_PROBE}"
         return lost

@@ -40,7 +40,8 @@ def await_routers(guests: Guests, context: Context, leaving: Collection[int] = (
     try:
         guests.waiter.until(outstanding, seconds)
     except Stalled as error:
-        raise OneksError(f"The router does not serve. {error} Its logs are in /var/log/one-appliance.") from None
+        logs = "The router's logs are in /var/log/one-appliance."
+        raise OneksError(f"The router has not confirmed that it serves. {error} {logs}") from None
     return serving
 
 

@@ -20,8 +20,8 @@ def advise_on_monitor_drivers(context: Context, _members: Members, findings: Fin
     hosts = (host for site in sites.values() for host in site.hosts)
     if silent := [host.name for host in hosts if may_lack_the_probe(host) and host.id not in proved]:
         message = (
-            f"The monitor driver of host {listed(silent)} is qemu, which never returns the result of a command in "
-            "a guest. A run would stall there."
+            f"The monitor driver of host {listed(silent)} is qemu, which lacks the probe that returns the result "
+            "of a command in a guest. Unless that has been added, a run would stall there."
         )
         findings.advise("hosts", ("provisioner",), message, f"{MISSING_PROBE} Or exclude those hosts.")
 
