@@ -89,9 +89,16 @@ def _has_its_machines(cluster: Cluster, group: Group) -> bool:
                 raise Refused(f"Template 'oneks-general-group-{group.id}-node' not found")
             name = f"{group.body['uuid']}-m{len(living) + len(group.box.ended()) + len(machines)}"
             machines.append(group.call("template.instantiate", group.templates["node"], name, False, nic, False))
+            if _breaks_the_event(group.call("template.info", group.templates["node"])):
+                raise Refused(f"VM {machines.pop()} was not seen")  # The real server only leaves it out.
     finally:
         group.update(vms=machines)
     return len(machines) == count and all(n in living and living[n].state == "RUNNING" for n in machines)
+
+
+def _breaks_the_event(template: str) -> bool:
+    """The event that tells the server of a new VM has the template's text, unescaped."""
+    return any(sign in text for text in ET.fromstring(template).itertext() for sign in "&<")
 
 
 def _remove(cluster: Cluster, group: Group) -> None:

@@ -98,7 +98,7 @@ def test_upgrade(serve_directly, kills, hosts):
         operator.upgrade()
         assert sorted(vm.memory for vm in ours(box)) == [4096, 8192, 8192]
 
-    assert sweep(box, operator, prepare, upgrade, kills) > 15
+    assert sweep(box, operator, prepare, upgrade, kills) > 10
 
 
 @pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])

@@ -168,7 +168,7 @@ def test_awx_drives_it_with_a_survey_and_gets_the_plan_back(serve, tmp_path, mon
         return next(event["event_data"]["artifact_data"] for event in events if event["event"] == "playbook_on_stats")
 
     artifacts = job("validate.yml", answers)
-    assert artifacts["oneks_verdict"] == {"valid": True, "errors": [], "advice": [], "not_checked": []}
+    assert artifacts["oneks_verdict"] == {"valid": True, "errors": [], "advice": [], "not_checked": [], "removals": 0}
     assert not writes(box)
     # A workflow hands a job's artifacts to the next one as extra variables.
     job("site.yml", {**answers, **artifacts})

@@ -134,7 +134,7 @@ def _failure(run: Run, error: OneksError) -> Result:
 
 def _freed(run: Run) -> list[str]:
     with suppress(OneksError):  # What stays is listed with the rest.
-        if vms := free_unstarted(run):
+        if run.unstarted and (vms := free_unstarted(run)):
             return [f"Removed {listed(vm.name for vm in vms)}, which never started."]
     return []
 

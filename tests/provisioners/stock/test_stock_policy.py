@@ -250,3 +250,21 @@ def test_the_kubeconfig_is_in_its_file_and_in_no_result(crowded, tmp_path):
     assert "sandbox-kubernetes-token" in file.read_text()
     assert "https://192.0.2.15:6443" in file.read_text()
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_the_server_sees_machines_that_have_several_rules(crowded):
+    operator = crowded.operator(workers=[{"name": "general", "scheduling": {"requirements": 'RACK = "b" & ID > 0'}}])
+    operator.rebalance()
+    crowded.scale("general", 4)
+    assert len(crowded.vms("general")) == 4
+    assert operator.audit()["compliant"]
+
+
+@pytest.mark.parametrize("scheduling", [{"requirements": "ID < 9"}, {"requirements": 'NAME != "R&D"'}])
+def test_a_sign_that_would_hide_a_machine_from_the_server_is_refused(crowded, scheduling):
+    operator = crowded.operator(workers=[{"name": "general", "scheduling": scheduling}])
+    crowded.box.calls.clear()
+    for work in (operator.site, operator.rebalance):
+        with pytest.raises(Failed, match="does not see a new machine"):
+            work()
+    assert writes(crowded.box) == []

@@ -16,9 +16,11 @@ from ...spec.model import CONTROL_PLANE, Group
 from ...wording import listed
 from ..existing.members import Members
 from ..existing.quorum import majority
+from ..expressions.rewriting import without_and
+from ..filters.host_filters import filters_of
 from ..model.formulation import formulate
 from ..model.scheduler_rules import grouping_for, is_held_in_its_domain
-from ..model.stock_rules import is_in_a_foreign_group, names_a_foreign_group, template_edits
+from ..model.stock_rules import UNSEEN_SIGNS, is_in_a_foreign_group, names_a_foreign_group, template_edits
 from ..resolve.context import Context
 
 Checker = Callable[[Context, Members, Findings], None]
@@ -81,6 +83,16 @@ def check_stock_vm_groups(context: Context, owned: StockObjects, _members: Membe
                 f"Cluster API acts as user {template.owner_name}, who may not use a VM group of {owned.owner.name}."
             )
             findings.error("access", path, message, "Give the cluster back to that user, or use the policy balance.")
+
+
+@_of_stock
+def check_stock_signs(context: Context, _owned: StockObjects, _members: Members, findings: Findings) -> None:
+    for group in context.deployment.groups:
+        for host_filter in filters_of(group):
+            if signs := [sign for sign in UNSEEN_SIGNS if sign in without_and(host_filter.expression)]:
+                message = f"The OneKS server does not see a new machine whose rules hold the sign {listed(signs)}."
+                hint = "Write LEVEL < 3 as !(LEVEL > 2). In a pattern, ? stands for any one sign."
+                findings.error("input", group.origin(host_filter.key), message, hint)
 
 
 @_of_stock

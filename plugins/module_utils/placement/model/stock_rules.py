@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ...cloud.stock.templates import DATASTORES, VM_GROUP, Edits, TemplateRules
+from ...cloud.stock.templates import DATASTORES, HOSTS, VM_GROUP, Edits, TemplateRules
 from ...cloud.storage import Template
 from ...cloud.vms import Vm
 from ...membership.stock_objects import StockObjects
 from ...spec.model import Group
+from ..expressions.rewriting import without_and
 from ..resolve.context import Context
 from ..solver.problem import Spot
 from .scheduler_rules import grouping_for, rules_for
+
+# OpenNebula puts a new VM's template into its event unescaped, and the server drops an event that is not XML.
+# A machine whose template has one of these would run, and never join its group.
+UNSEEN_SIGNS = "&<"
 
 
 def stock_of(context: Context) -> StockObjects:
@@ -23,6 +28,7 @@ def stock_of(context: Context) -> StockObjects:
 def wanted_rules(context: Context, group: Group, spot: Spot | None) -> dict[str, str]:
     """A template's own requirements and rank are in the group's scheduling already."""
     rules = rules_for(context, group, spot).attributes()
+    rules |= {key: without_and(rules[key]) for key in (HOSTS, DATASTORES)}  # See UNSEEN_SIGNS.
     if not rules[DATASTORES] and (template := stock_of(context).machine_templates.get(group.name)):
         rules[DATASTORES] = TemplateRules.read(template).original[DATASTORES]
     return rules
