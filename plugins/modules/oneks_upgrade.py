@@ -44,6 +44,12 @@ replaced:
   returned: success
   type: list
   elements: str
+successors:
+  description: For the name of each VM that was replaced, the name of the new one. Empty in check mode.
+  returned: success
+  type: dict
+  sample: {shop-general-0: shop-general-2}
+  version_added: 1.1.0
 complete:
   description: False if anything is left undone or could not be checked. A warning then says what.
   returned: always

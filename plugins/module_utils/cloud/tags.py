@@ -21,10 +21,14 @@ class Key(StrEnum):
     INDEX = "INDEX"
     CLUSTER_ID = "CLUSTER_ID"  # The record has it too.
     SETTINGS = "SETTINGS"
+    DISKS = "DISKS"
+    NICS = "NICS"
+    DIGESTS = "DIGESTS"
     REPLACES = "REPLACES"
     JOINED = "JOINED"
     KUBERNETES = "KUBERNETES"  # The record has it too.
     RKE2 = "RKE2"
+    RKE2_DIGESTS = "RKE2_DIGESTS"
     LABELS = "LABELS"
     LEAVING = "LEAVING"
     MANIFESTS = "MANIFESTS"

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .fields import Owned, number, owned_fields, text
+from .fields import Owned, listed_ids, number, owned_fields, text
 from .stock.documents import StockMark
 from .tags import Key
 from .template import vector
@@ -52,15 +52,16 @@ class VmDisk:
     size: int
     is_on_system_datastore: bool
     beside_image_in: int | None = None  # The image's datastore, where the disk is kept there.
+    id: int = 0
 
     @classmethod
     def read(cls, element: ET.Element) -> VmDisk:
-        image_id = number(element, "IMAGE_ID", -1)
+        image_id, disk_id = number(element, "IMAGE_ID", -1), number(element, "DISK_ID")
         target = text(element, "CLONE_TARGET" if text(element, "CLONE") == "YES" else "LN_TARGET")
         if image_id < 0:
-            return cls(None, number(element, "SIZE"), is_on_system_datastore=True)
+            return cls(None, number(element, "SIZE"), is_on_system_datastore=True, id=disk_id)
         origin = number(element, "DATASTORE_ID") if target == "SELF" else None
-        return cls(image_id, number(element, "SIZE"), target == "SYSTEM", origin)
+        return cls(image_id, number(element, "SIZE"), target == "SYSTEM", origin, disk_id)
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,20 @@ class Nic:
     network_id: int
     address: str  # Empty where the NIC has a floating address only.
     floating_address: str
+    id: int = 0
+    model: str = ""
+    security_group_ids: frozenset[int] = frozenset()  # Those of its network too.
+
+    @classmethod
+    def read(cls, element: ET.Element) -> Nic:
+        return cls(
+            network_id=number(element, "NETWORK_ID"),
+            address=text(element, "IP") or text(element, "IP6_GLOBAL"),
+            floating_address=text(element, "VROUTER_IP"),
+            id=number(element, "NIC_ID"),
+            model=text(element, "MODEL"),
+            security_group_ids=listed_ids(text(element, "SECURITY_GROUPS")),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +111,7 @@ class Vm(Owned):
     attributes: Mapping[str, str] = field(repr=False)  # Of the user template.
     context: Mapping[str, str] = field(repr=False)
     last_command: Mapping[str, str] = field(repr=False)
+    body: ET.Element = field(repr=False)  # Its template.
 
     @classmethod
     def read(cls, element: ET.Element) -> Vm:
@@ -127,10 +143,7 @@ class Vm(Owned):
             vcpu=number(body, "VCPU", 1),
             memory=number(body, "MEMORY"),
             disks=tuple(map(VmDisk.read, body.findall("DISK"))),
-            nics=tuple(
-                Nic(number(nic, "NETWORK_ID"), text(nic, "IP") or text(nic, "IP6_GLOBAL"), text(nic, "VROUTER_IP"))
-                for nic in body.findall("NIC")
-            ),
+            nics=tuple(map(Nic.read, body.findall("NIC"))),
             pci_count=len(body.findall("PCI")),
             is_pinned=text(body, "TOPOLOGY/PIN_POLICY").upper() not in ("", "NONE"),
             membership=(int(member["VMGROUP_ID"]), member.get("ROLE", "")) if "VMGROUP_ID" in member else None,
@@ -139,7 +152,16 @@ class Vm(Owned):
             attributes=vector(element.find("USER_TEMPLATE")),
             context=vector(body.find("CONTEXT")),
             last_command=vector(body.find("QEMU_GA_EXEC")),
+            body=body,
         )
+
+    def vectors(self, name: str) -> list[dict[str, str]]:
+        return [vector(element) for element in self.body.iterfind(name)]
+
+    @property
+    def home_cluster_id(self) -> int | None:
+        """The cluster that it is in, or else the one that it was made for."""
+        return self.cluster_id if self.was_deployed or not self.tag else self.tag.number(Key.CLUSTER_ID)
 
     @property
     def group(self) -> str:

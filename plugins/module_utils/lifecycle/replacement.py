@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 
@@ -13,6 +13,7 @@ from ..errors import OneksError
 from ..findings import Findings
 from ..placement.checks.platform import MOVING_BETWEEN_GROUPS
 from ..placement.checks.registry import Occasion, run_checks
+from ..placement.existing.devices import added_by_hand
 from ..placement.existing.members import Members, find_members
 from ..placement.existing.removals import Cause, Removal
 from ..placement.planner import current_context
@@ -20,6 +21,7 @@ from ..placement.resolve.context import Context
 from ..placement.solver.problem import Spot
 from ..placement.verdict import Invalid, PlannedVm, Verdict
 from ..spec.parse import Parsed
+from ..wording import listed
 from .balancer import update_balancers
 from .building import create, enrol
 from .changes import Change, Step
@@ -34,6 +36,7 @@ from .record import census, remember
 class Replacer:
     provisioner: Provisioner
     parsed: Parsed
+    successors: dict[str, str] = field(default_factory=dict)  # By name, of the VMs that this run has replaced.
 
     def context(self) -> Context:
         context = current_context(self.parsed, self.provisioner.run.look())
@@ -71,6 +74,8 @@ class Replacer:
         provisioner, group = self.provisioner, context.deployment.group(old.group)
         run, removals = provisioner.run, [Removal(old, Cause.REPLACED)]
         confirm(run, removals)
+        if by_hand := added_by_hand(context, old):
+            run.report(f"Replacing {old.name} loses what was added by hand: {listed(by_hand)}.")
         remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: group.name})
         if removes_first:
             provisioner.remove(context, removals)
@@ -93,6 +98,7 @@ class Replacer:
         if not removes_first:
             provisioner.remove(self.context(), removals)
             context = self.context()
+        self.successors[old.name] = planned.name
         remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: None})
 
     def _finish(self, group: str) -> None:

@@ -13,7 +13,9 @@ from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..errors import OneksError
 from ..kubernetes.rke2 import version_numbers
-from ..placement.existing.drift import Difference, described, drift, unrequested
+from ..placement.existing.devices import added_by_hand
+from ..placement.existing.differences import Difference, described, unrequested
+from ..placement.existing.drift import drift
 from ..placement.existing.members import Members
 from ..placement.existing.quorum import majority, may_disturb
 from ..placement.existing.removals import Cause, Removal, why_not_replace
@@ -68,7 +70,8 @@ class Upgrade:
             yield from provisioner.connecting_steps(context)
             yield Step([Change("create", "snapshot", "etcd")], partial(self._back_up, context))
         for vm, differences in due.items():
-            change = Change("replace", kinds.VM, vm.name, f"it has {described(differences)}")
+            lost = f"; loses {listed(by_hand)}" if (by_hand := added_by_hand(context, vm)) else ""
+            change = Change("replace", kinds.VM, vm.name, f"{described(differences)}{lost}")
             yield Step([change], partial(self._replace, context, members, vm), outdates_plan=True)
 
     def _outdated(self, context: Context, members: Members) -> dict[Vm, list[Difference]]:
@@ -90,7 +93,7 @@ class Upgrade:
         obstacles = defaultdict(list)
         for vm, differences in outdated.items():
             if by_default := [difference for difference in differences if difference.unset]:
-                obstacles[f"It has {described(by_default)}. {unrequested(by_default)}"].append(vm.name)
+                obstacles[f"It would also change: {described(by_default)}. {unrequested(by_default)}"].append(vm.name)
             if reason := why_not_replace(context, vm, self.allow_replace):
                 obstacles[reason].append(vm.name)
         if obstacles:

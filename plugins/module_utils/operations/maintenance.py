@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..errors import OneksError
+from ..lifecycle.changes import Change
 from ..lifecycle.rebalance import Rebalance
 from ..lifecycle.replacement import Replacer
 from ..lifecycle.run import Run
@@ -28,6 +29,9 @@ def _rebalance(run: Run) -> Result:
         left.append(f"Not checked: user {context.snapshot.caller.name} may not list hosts, so no move can be planned.")
     elif moves:
         report = [f"{'Would make' if run.check_mode else 'Made'} {counted(len(moves), 'move')}.", *move_lines(moves)]
+        report += [
+            _replacement_line(rebalance.replacer, change) for change in run.changes if change.action == "replace"
+        ]
     else:
         report = [f"No VM of {name} was moved."]
     result = _outcome(run, report, left, moves=moves, unresolved=move_plan.left)
@@ -46,12 +50,19 @@ def _upgrade(run: Run) -> Result:
     upgrade = Upgrade(replacer, run.options["allow_replace"], _most_moves(run))
     name = upgrade.reconcile().owned.name
     replaced = [change for change in run.changes if change.action == "replace"]
-    report = [
-        f"{'Would replace' if run.check_mode else 'Replaced'} {change.name}: {change.detail}." for change in replaced
-    ]
+    report = [_replacement_line(replacer, change) for change in replaced]
     if not report:
         report = [f"No VM of {name} was replaced." if upgrade.left else f"Every VM of {name} is up to date."]
-    return _outcome(run, report, upgrade.left, replaced=[change.name for change in replaced])
+    names = [change.name for change in replaced]
+    return _outcome(run, report, upgrade.left, replaced=names, successors=replacer.successors)
+
+
+def _replacement_line(replacer: Replacer, change: Change) -> str:
+    if replacer.provisioner.run.check_mode:
+        return f"Would replace {change.name} ({change.detail})."
+    successor = replacer.successors.get(change.name, "a new VM")
+    successor = "a new VM of that name" if successor == change.name else successor
+    return f"Replaced {change.name} with {successor} ({change.detail})."
 
 
 def _upgrade_stock(run: Run, upgrade: StockUpgrade) -> Result:
@@ -60,7 +71,7 @@ def _upgrade_stock(run: Run, upgrade: StockUpgrade) -> Result:
     deployment = upgrade.reconcile().deployment
     verb = "would have" if run.check_mode and run.changes else "has"
     report = [f"The OneKS server {verb} {deployment.name} at Kubernetes {deployment.kubernetes_version}."]
-    return _outcome(run, report, upgrade.left, replaced=[])
+    return _outcome(run, report, upgrade.left, replaced=[], successors={})
 
 
 def _outcome(run: Run, report: list[str], left: list[str], **result: object) -> Result:

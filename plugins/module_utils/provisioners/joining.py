@@ -13,7 +13,7 @@ from ..kubernetes.nodes import Node, read_nodes
 from ..kubernetes.rke2 import log_tail, version_numbers
 from ..lifecycle.record import remember
 from ..lifecycle.run import Run
-from ..placement.existing.drift import installation_digest
+from ..placement.existing.as_built import installation_marks
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE
 from ..spec.node_files import files_digest
@@ -127,7 +127,7 @@ class Joining:
         return {
             Key.JOINED: "YES",
             Key.KUBERNETES: version,
-            Key.RKE2: installation_digest(deployment, deployment.group(vm.group)),
+            **installation_marks(deployment, deployment.group(vm.group)),
             Key.MANIFESTS: files_digest(manifests) or None,
             Key.RESTORED: self.restoration.name if self.restoration else None,
         }

@@ -60,5 +60,7 @@ def _attributes(context: Context, group: Group) -> Attributes:
 
 
 def _sealed(attributes: Attributes) -> str:
-    digest = hashlib.sha256(render(attributes).encode()).hexdigest()[:16]
+    # These only repeat what the rest says, and a template of release 1.0 is no different for lacking them.
+    tag = {**attributes[ATTRIBUTE], **dict.fromkeys((Key.DISKS, Key.NICS, Key.DIGESTS))}
+    digest = hashlib.sha256(render({**attributes, ATTRIBUTE: tag}).encode()).hexdigest()[:16]
     return render({**attributes, ATTRIBUTE: {**attributes[ATTRIBUTE], Key.CONTENT: digest}}) + "\n"

@@ -15,6 +15,7 @@ from .model import (
     WORKER,
     Deployment,
     Disk,
+    ExtraNic,
     Group,
     Identity,
     Ingress,
@@ -178,11 +179,9 @@ def _group(role: str, path: Path, entry: Input, variables: Input) -> Group:
         pci=tuple(sorted(devices, key=lambda kind: kind.codes.count(""))),
         pin_policy=pin_policy,
         hugepage_size=values.get("topology", {}).get("hugepage_size", 0),
-        security_groups=tuple(
-            _reference(item, (*path, "security_groups", index))
-            for index, item in enumerate(values.get("security_groups", []))
-        ),
+        security_groups=_security_groups(values, path),
         disks=tuple(_disk(item, (*path, "disks", index)) for index, item in enumerate(values.get("disks", []))),
+        nics=tuple(_nic(item, (*path, "nics", index)) for index, item in enumerate(values.get("nics", []))),
         start_script=values.get("start_script", ""),
         user_data=values.get("user_data", ""),
         context={key.upper(): value for key, value in values.get("context", {}).items()},
@@ -190,6 +189,16 @@ def _group(role: str, path: Path, entry: Input, variables: Input) -> Group:
         taints=tuple(values.get("taints", [])),
         rke2_config={**variables.get("kubernetes", {}).get("rke2_config", {}), **values.get("rke2_config", {})},
     )
+
+
+def _security_groups(entry: Input, path: Path) -> tuple[Reference, ...]:
+    given = enumerate(entry.get("security_groups", []))
+    return tuple(_reference(item, (*path, "security_groups", index)) for index, item in given)
+
+
+def _nic(entry: Input, path: Path) -> ExtraNic:
+    security_groups = _security_groups(entry, path) if "security_groups" in entry else None
+    return ExtraNic(_reference(entry["network"], (*path, "network")), security_groups, entry.get("model", ""))
 
 
 def _disk(entry: Input, path: Path) -> Disk:

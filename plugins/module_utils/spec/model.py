@@ -92,6 +92,13 @@ class Disk:
 
 
 @dataclass(frozen=True)
+class ExtraNic:
+    network: Reference
+    security_groups: tuple[Reference, ...] | None  # None for the group's.
+    model: str
+
+
+@dataclass(frozen=True)
 class Group:
     name: str
     role: str
@@ -108,6 +115,7 @@ class Group:
     hugepage_size: int
     security_groups: tuple[Reference, ...]
     disks: tuple[Disk, ...]
+    nics: tuple[ExtraNic, ...]  # Beside the private one.
     start_script: str = field(repr=False)
     user_data: str = field(repr=False)
     context: Mapping[str, str] = field(repr=False)

@@ -75,6 +75,16 @@ _DISK = mapping(
     {"size": megabytes("Its size."), "image": reference("The image to copy.")},
     anyOf=[{"required": ["size"]}, {"required": ["image"]}],
 )
+_SECURITY_GROUP = reference("A security group.")
+_NIC = mapping(
+    "A NIC.",
+    {
+        "network": reference("Its network."),
+        "security_groups": array("Its security groups. By default, the group's.", _SECURITY_GROUP),
+        "model": {**_WORD, "description": "The device that the guest sees. By default virtio."},
+    },
+    required=["network"],
+)
 
 
 def _image(description: str) -> Schema:
@@ -105,7 +115,7 @@ MACHINE = {
     "memory": megabytes("Memory for each VM."),
     "disk_size": megabytes("The size of the boot disk."),
     "scheduling": SCHEDULING,
-    "security_groups": array("Security groups for each NIC.", reference("A security group.")),
+    "security_groups": array("Security groups for each NIC.", _SECURITY_GROUP),
     "disks": array("More disks for each VM.", _DISK, maxItems=24),
     "start_script": text("A script that the guest runs at every boot."),
     "user_data": text("User data for cloud-init."),
@@ -122,6 +132,7 @@ _SHARE = {
 NODE = {
     **MACHINE,
     **NODE_SETTINGS,
+    "nics": array("More NICs for each VM. Its own address stays the one on the private network.", _NIC, maxItems=15),
     "pci": array("PCI devices for each VM.", _PCI, maxItems=limits.PCI_KINDS),
     "topology": mapping(
         "CPU pinning and huge pages. Only an administrator may set them.",

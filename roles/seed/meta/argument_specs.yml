@@ -41,12 +41,12 @@ argument_specs:
       oneks_control_plane:
         description: The control-plane nodes. Its keys are flavour, count, cpu, vcpu, memory, disk_size,
           scheduling, security_groups, disks, start_script, user_data, context, labels, taints, rke2_config,
-          pci, topology, cluster, clusters. docs/variables.md describes them.
+          nics, pci, topology, cluster, clusters. docs/variables.md describes them.
         type: raw
       oneks_workers:
         description: The groups of worker nodes. Its keys are name, flavour, count, cpu, vcpu, memory,
           disk_size, scheduling, security_groups, disks, start_script, user_data, context, labels, taints,
-          rke2_config, pci, topology, cluster, clusters. docs/variables.md describes them.
+          rke2_config, nics, pci, topology, cluster, clusters. docs/variables.md describes them.
         type: raw
       oneks_seed:
         description: The VM that goes first, and is retired once the control plane is up. Its keys are

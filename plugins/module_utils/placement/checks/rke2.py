@@ -9,7 +9,7 @@ from ...cloud.tags import Key
 from ...findings import Findings, Path
 from ...spec.model import CONTROL_PLANE, Deployment
 from ...spec.rke2_options import AGREED_OPTIONS, agreed_text, disagreements, listed_values
-from ..existing.drift import installation_digest
+from ..existing.as_built import installation_digest
 from ..existing.members import Members
 from ..resolve.context import Context
 

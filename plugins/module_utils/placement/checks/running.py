@@ -9,7 +9,9 @@ from ...cloud.vms import Vm
 from ...findings import Finding, Findings
 from ...spec.model import SEED
 from ...wording import counted, listed
-from ..existing.drift import described, drift, unrequested
+from ..existing.devices import added_by_hand
+from ..existing.differences import described, unrequested
+from ..existing.drift import drift
 from ..existing.members import Members
 from ..existing.recovery import recovery_hint
 from ..existing.violations import Violation, find_violations
@@ -57,9 +59,13 @@ def advise_on_drift(context: Context, members: Members, findings: Findings) -> N
         alike = defaultdict(list)
         for vm in members.kept[group.name]:
             if differences := drift(context, group, vm):
-                alike[tuple(differences)].append(vm.name)
-        for found, names in alike.items():
-            message = f"{listed(names)} {'has' if len(names) == 1 else 'have'} {described(found)}."
+                alike[tuple(differences), tuple(added_by_hand(context, vm))].append(vm.name)
+        for (found, by_hand), names in alike.items():
+            message = (
+                f"{listed(names)} {'differs' if len(names) == 1 else 'differ'} from the variables: {described(found)}."
+            )
+            if by_hand:
+                message += f" A replacement would lose what was added by hand: {listed(by_hand)}."
             hint = unrequested(found) or "Run oneks.cluster.upgrade to apply the change."
             findings.advise("input", group.path, message, hint)
 

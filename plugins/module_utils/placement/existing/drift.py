@@ -2,78 +2,45 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from ...cloud.tags import Key
-from ...cloud.vms import Vm
-from ...findings import Path, variable_path
-from ...spec.model import CONTROL_PLANE, SEED, WORKER, Deployment, Group
-from ...spec.node_files import files_digest
-from ...wording import cpus, listed, size
+from ...cloud.vms import Nic, Vm, VmDisk
+from ...findings import Path
+from ...spec.model import SEED, WORKER, Group
+from ...wording import cpus, size
 from ..resolve.context import Context
+from ..resolve.nics import TargetNic
+from ..resolve.targets import TargetDisk
+from .as_built import (
+    NOTHING_SET,
+    UNKNOWN,
+    AsBuilt,
+    Digests,
+    installation_digest,
+    installation_digests,
+    read_back,
+    read_digests,
+    settings_of,
+)
+from .devices import Devices, disk_text
+from .differences import Difference, Setting
 
-_SETTINGS = ("pci", "topology", "security_groups", "disks", "start_script", "user_data", "context")
-_INSTALLATION = ("rke2_config", "api_names", "endpoint", "proxy")
-
-
-@dataclass(frozen=True)
-class Difference:
-    text: str  # What the VM has, and then what is wanted.
-    unset: Path | None = None  # The variable that is left out, where only a default asks for the change.
-
-
-def settings_digest(group: Group) -> str:
-    """Stands in the tag for the settings that cannot be read back from a VM. Unset ones add nothing to it."""
-    settings: dict[str, object] = {
-        "pci": [str(kind) for kind in group.pci],
-        "pin_policy": group.is_pinned and group.pin_policy,
-        "hugepage_size": group.hugepage_size,
-        "security_groups": [[item.id, item.name] for item in group.security_groups],
-        "disks": [[disk.size, disk.image and [disk.image.id, disk.image.name]] for disk in group.disks],
-        "start_script": group.start_script,
-        "user_data": group.user_data,
-        "context": dict(group.context),
-    }
-    return _digest(settings)
-
-
-def installation_digest(deployment: Deployment, group: Group) -> str:
-    """Stands in the tag for what RKE2 was configured with."""
-    kubernetes = deployment.kubernetes
-    names = group.role == CONTROL_PLANE and [*kubernetes.api_names, *filter(None, [kubernetes.endpoint])]
-    proxy = kubernetes.proxy and [kubernetes.proxy, *kubernetes.no_proxy]
-    registries = files_digest(kubernetes.files.registries)
-    return _digest({"config": dict(group.rke2_config), "names": names, "proxy": proxy, "registries": registries})
-
-
-def _digest(settings: dict[str, object]) -> str:
-    text = json.dumps({key: value for key, value in settings.items() if value}, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+_INSTALLATION = ("rke2_config", "api_names", "endpoint", "proxy", "no_proxy", "registries")
+_NEVER_SECRET = (Setting.PCI, Setting.TOPOLOGY)
 
 
 def drift(context: Context, group: Group, vm: Vm) -> list[Difference]:
     if group.role == SEED or vm.tag is None or context.deployment.provisioner.has_server:
         return []
-    return [
-        *_in_size(context, group, vm),
-        *_in_image_and_network(context, group, vm),
-        *_in_settings(context, group, vm),
-    ]
+    found = [*_in_size(context, group, vm), *_in_image_and_network(context, group, vm)]
+    if devices := Devices.of(context, vm):
+        found += [*_in_disks(context, devices), *_in_nics(context, devices), *_in_settings(context, devices)]
+    return [*found, *_in_kubernetes(context, group, vm)]
 
 
-def described(differences: Iterable[Difference]) -> str:
-    return "; ".join(difference.text for difference in differences)
-
-
-def unrequested(differences: Iterable[Difference]) -> str:
-    """Empty where the variables ask for each difference."""
-    names = dict.fromkeys(variable_path(item.unset) for item in differences if item.unset)
-    return (
-        f"Only a default asks for that. Set {listed(names)} to what you want, even if that is empty." if names else ""
-    )
+def _unset(context: Context, group: Group, key: str) -> Path | None:
+    return None if key in context.deployment.given(group.path) else (*group.path, key)
 
 
 def _in_size(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
@@ -81,43 +48,105 @@ def _in_size(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
     has_flavour = group.role == WORKER and "flavour" in entry  # A control plane's flavour is a count.
 
     def unset(key: str) -> Path | None:
-        return None if has_flavour or key in entry else (*group.path, key)
+        return None if has_flavour else _unset(context, group, key)
 
-    sizes = [("cpu", "", vm.cpu, group.cpu, cpus), ("memory", " of memory", vm.memory, group.memory, size)]
-    if group.disk_size and vm.disks:
-        sizes.append(("disk_size", " of disk", vm.disks[0].size, group.disk_size, size))
-    for key, what, has, wanted, unit in sizes:
-        if has != wanted:
-            yield Difference(f"{unit(has)}{what}, not {unit(wanted)}", unset(key))
+    if vm.cpu != group.cpu:
+        text = f"cpu {cpus(vm.cpu)} -> {cpus(group.cpu)}".replace(" CPU", "")
+        yield Difference(Setting.CPU, text, vm.cpu, group.cpu, unset=unset("cpu"))
     if vm.vcpu != group.vcpu:
-        follows_cpu = "vcpu" not in entry and vm.cpu != group.cpu
-        yield Difference(f"{vm.vcpu} virtual CPUs, not {group.vcpu}", unset("cpu" if follows_cpu else "vcpu"))
+        key = "cpu" if "vcpu" not in entry and vm.cpu != group.cpu else "vcpu"
+        yield Difference(Setting.VCPU, f"vcpu {vm.vcpu} -> {group.vcpu}", vm.vcpu, group.vcpu, unset=unset(key))
+    if vm.memory != group.memory:
+        text = f"memory {size(vm.memory)} -> {size(group.memory)}"
+        yield Difference(Setting.MEMORY, text, vm.memory, group.memory, unset=unset("memory"))
+    if group.disk_size and vm.disks and (boot := vm.disks[0]).size != group.disk_size:
+        text = f"disk_size {size(boot.size)} -> {size(group.disk_size)}"
+        yield Difference(Setting.DISK_SIZE, text, boot.size, group.disk_size, boot.id, unset("disk_size"))
 
 
 def _in_image_and_network(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
-    made_for = vm.tag.number(Key.CLUSTER_ID) if vm.tag else None
-    if (site := context.site_in(group, vm.cluster_id if vm.was_deployed else made_for)) is None:
+    if (site := context.site_in(group, vm.home_cluster_id)) is None:
         return
     boot, snapshot = context.target(group, site).boot, context.snapshot
     if boot and vm.disks and (image_id := vm.disks[0].image_id) != (boot.image and boot.image.id):
         unset = None if group.image_role in site.location.images else ("images", group.image_role)
-        yield Difference(f"image {snapshot.images.get(image_id or 0, image_id)}, not {boot}", unset)
+        text = f"image {snapshot.images.get(image_id or 0, image_id)} -> {boot}"
+        yield Difference(Setting.IMAGE, text, image_id, boot, unset=unset)
     network = site.networks.get("private") if group.is_node else None
     if network and vm.nics and (network_id := vm.nics[0].network_id) != network.id:
-        yield Difference(f"network {snapshot.networks.get(network_id, network_id)}, not {network}")
+        text = f"network {snapshot.networks.get(network_id, network_id)} -> {network}"
+        yield Difference(Setting.NETWORK, text, network_id, network.id, vm.nics[0].id)
 
 
-def _in_settings(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
+def _in_disks(context: Context, devices: Devices) -> Iterator[Difference]:
+    unset = _unset(context, devices.target.group, "disks")
+    for had, wanted in () if devices.built.has_devices_as_asked else devices.disks:
+        if not (had and wanted and _is_the_disk(had, wanted)):
+            old = disk_text(context.snapshot, had) if had else "none"
+            new = size(wanted.size) + (f" from image {wanted.source}" if wanted.source else "") if wanted else "none"
+            yield Difference(Setting.DISKS, f"data disk {old} -> {new}", had, wanted, had.id if had else None, unset)
+
+
+def _is_the_disk(had: VmDisk, wanted: TargetDisk) -> bool:
+    """A copy of an image whose size is not given may have grown."""
+    has_own_size = wanted.source is None or wanted.size > wanted.source.size
+    return wanted.is_source_of(had) and (had.size == wanted.size or wanted.is_persistent or not has_own_size)
+
+
+def _in_nics(context: Context, devices: Devices) -> Iterator[Difference]:
+    group = devices.target.group
+    for had, wanted in devices.nics:
+        if not (had and wanted) or (wanted.model and wanted.model != had.model):
+            text = _nic_change(context, had, wanted)
+            unset = None if wanted else _unset(context, group, "nics")
+            yield Difference(Setting.NICS, text, had, wanted, had.id if had else None, unset)
+        elif had.network_id == wanted.network.id and not devices.built.has_devices_as_asked:
+            old, new = devices.security_groups(had, wanted)
+            if old != new:
+                where = f" on network {wanted.network}" if wanted.is_further else ""
+                unset = None if wanted.is_further or new > old else _unset(context, group, "security_groups")
+                text = f"security_groups{where} {sorted(old)} -> {sorted(new)}"
+                yield Difference(Setting.SECURITY_GROUPS, text, old, new, had.id, unset)
+
+
+def _nic_change(context: Context, had: Nic | None, wanted: TargetNic | None) -> str:
+    if had and wanted:
+        return f"model of the NIC on network {wanted.network} {had.model or 'none'} -> {wanted.model}"
+    old = f"network {context.snapshot.networks.get(had.network_id, had.network_id)}" if had else "none"
+    return f"NIC {old} -> {f'network {wanted.network}' if wanted else 'none'}"
+
+
+def _in_settings(context: Context, devices: Devices) -> Iterator[Difference]:
+    target = devices.target
+    for name, text in _changed(devices.built.digests, AsBuilt.planned(target).digests):
+        setting = Setting(name.partition(".")[0])
+        unset = _unset(context, target.group, setting)
+        if setting in _NEVER_SECRET:
+            old, new = read_back(devices.vm, name), settings_of(target).get(name, "")
+            yield Difference(setting, f"{name} {old or 'none'} -> {new or 'none'}", old, new, unset=unset)
+        else:
+            yield Difference(setting, text, unset=unset)
+
+
+def _changed(old: Digests, new: Digests) -> Iterator[tuple[str, str]]:
+    """Each setting's name, and its change in words that hold no value."""
+    for name in sorted(name for name in {*old, *new} if old.get(name) != new.get(name)):
+        is_both = name in old and (name in new or old[name] == UNKNOWN)
+        yield name, f"{name} {'changed' if is_both else 'added' if name in new else 'removed'}"
+
+
+def _in_kubernetes(context: Context, group: Group, vm: Vm) -> Iterator[Difference]:
     deployment = context.deployment
-    entry, has, wanted = deployment.given(group.path), vm.marked(Key.KUBERNETES), deployment.kubernetes_version
+    has, wanted = vm.marked(Key.KUBERNETES), deployment.kubernetes_version
     if has and has.removesuffix("+rke2r1") != wanted.removesuffix("+rke2r1") and deployment.provisioner.has_kubernetes:
-        is_given = "kubernetes_version" in deployment.variables
-        yield Difference(f"Kubernetes {has}, not {wanted}", None if is_given else ("kubernetes_version",))
-    if vm.marked(Key.SETTINGS) not in ("", settings_digest(group)):
-        is_given = any(key in entry for key in _SETTINGS)
-        yield Difference(
-            "other devices, disks, security groups or context", None if is_given else (*group.path, "context")
-        )
-    if vm.marked(Key.RKE2) not in ("", installation_digest(deployment, group)):
-        is_given = "rke2_config" in entry or any(key in deployment.given(("kubernetes",)) for key in _INSTALLATION)
-        yield Difference("another configuration of RKE2", None if is_given else ("kubernetes", "rke2_config"))
+        unset = None if "kubernetes_version" in deployment.variables else ("kubernetes_version",)
+        yield Difference(Setting.KUBERNETES_VERSION, f"kubernetes_version {has} -> {wanted}", has, wanted, unset=unset)
+    if vm.marked(Key.RKE2) in ("", installation_digest(deployment, group)):
+        return
+    common = deployment.given(("kubernetes",))
+    is_given = "rke2_config" in deployment.given(group.path) or any(key in common for key in _INSTALLATION)
+    old, changes = read_digests(vm, Key.RKE2_DIGESTS), []
+    if old or vm.marked(Key.RKE2) == NOTHING_SET:  # Otherwise release 1.0 configured it, and noted one digest of all.
+        changes = [text for _name, text in _changed(old, installation_digests(deployment, group))]
+    for text in changes or ["the configuration of RKE2 changed"]:
+        yield Difference(Setting.RKE2_CONFIG, text, unset=None if is_given else ("kubernetes", "rke2_config"))

@@ -10,6 +10,7 @@ from ...cloud.vms import Vm
 from ...findings import Finding
 from ...wording import counted, listed
 from ..resolve.context import Context
+from .devices import added_by_hand
 
 
 class Cause(Enum):
@@ -64,7 +65,14 @@ def why_not_replace(context: Context, vm: Vm, allow_replace: bool | None, is_pre
         return f"It is locked. If it may be replaced, run `onevm unlock {vm.id}`."
     # By default only a node is replaced whose pods can be moved away, and which has no disk for data.
     is_expendable = len(vm.disks) <= 1 and (provisioner.installs_rke2 or is_presumed_dead)
-    if allow_replace or (allow_replace is None and is_expendable):
+    if allow_replace:
+        return ""
+    if by_hand := added_by_hand(context, vm):
+        return (
+            f"A replacement would lose what was added by hand: {listed(by_hand)}. "
+            "Add that to the variables, or set oneks_allow_replace to true to accept the loss."
+        )
+    if allow_replace is None and is_expendable:
         return ""
     lost = f"its {counted(len(vm.disks) - 1, 'data disk')}" if len(vm.disks) > 1 else "its disk"
     return f"A replacement would lose {lost}: set oneks_allow_replace to true to accept that."

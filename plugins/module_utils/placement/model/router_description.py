@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from ...cloud.networks import Network
 from ...cloud.tags import Key
 from ...cloud.template import Attributes
 from ...spec.model import ROUTER
 from ..resolve.consumption import shares_public_address
 from ..resolve.context import Context
-from ..resolve.targets import Target
+from ..resolve.nics import TargetNic
 from .balancer_description import balancer_context
 from .description import Description, vm_restrictions
 
@@ -20,8 +19,7 @@ def describe_router(context: Context) -> Description:
     known = (owned.recorded(Key.ADDRESSES) or "").split() if owned.vms else []
     public, private = known if len(known) == 2 else (context.deployment.public_address, None)
     nics = [
-        _floating_nic(context, target, network, address)
-        for network, address in zip(target.networks, (public, private), strict=False)
+        _floating_nic(context, item, address) for item, address in zip(target.nics, (public, private), strict=False)
     ]
     if shares_public_address(context):
         nics[0]["FLOATING_ONLY"] = True
@@ -50,12 +48,9 @@ def router_context(context: Context) -> Attributes:
     }
 
 
-def nic(target: Target, network: Network) -> Attributes:
-    return {"NETWORK_ID": network.id, "SECURITY_GROUPS": ",".join(map(str, target.security_group_ids)) or None}
-
-
-def _floating_nic(context: Context, target: Target, network: Network, wanted: str | None) -> Attributes:
+def _floating_nic(context: Context, nic: TargetNic, wanted: str | None) -> Attributes:
+    network = nic.network
     addressing = context.addressing(network)
     if not (wanted and network.holds(wanted)):
         wanted = addressing.free_address() if addressing.is_floating_only and addressing.stray_range(1) else None
-    return {**nic(target, network), "FLOATING_IP": True, "IP": wanted}
+    return {**nic.attributes, "FLOATING_IP": True, "IP": wanted}

@@ -10,13 +10,14 @@ from ...cloud.template import TO_COME, Attributes, encoded
 from ...spec.appliance_text import readable_key, unreadable_part
 from ...spec.architectures import X86
 from ...spec.model import ROUTER, SEED, Group
-from ..existing.drift import settings_digest
+from ..existing.as_built import AsBuilt, settings_digest
 from ..resolve.context import Context
 from ..resolve.machine import machine_attributes
+from ..resolve.nics import TargetNic
 from ..resolve.targets import Target
 from ..solver.problem import Spot
 from .description import Description, vm_restrictions
-from .router_description import nic, router_context
+from .router_description import router_context
 from .scheduler_rules import grouping_for, rules_for
 
 SEED_NAME, SEED_SPEC = "ONEAPP_ONEKS_CLUSTER_NAME", "ONEAPP_ONEKS_CLUSTER_SPEC"
@@ -40,16 +41,15 @@ def describe_vm(
         inputs = dict.fromkeys((SEED_NAME, SEED_SPEC), TO_COME)
     target = context.target_at(group, spot)
     template = target.boot.template if target.boot else None
-    tag = context.owned.tag(
-        group.name, {Key.CLUSTER_ID: target.site.cluster.id, Key.SETTINGS: settings_digest(group), **details}
-    )
+    built = {Key.SETTINGS: settings_digest(group), **AsBuilt.planned(target).marks()}
+    tag = context.owned.tag(group.name, {Key.CLUSTER_ID: target.site.cluster.id, **built, **details})
     inherited = template.context if template else router_context(context) if group.role == ROUTER else {}
     own = {key: value for key, value in _guest_context(context, group).items() if value is not None}
     rules = rules_for(context, group, spot).wanted
-    networks = () if group.role == ROUTER else target.networks  # A router's VMs take their NICs from the router.
+    nics = () if group.role == ROUTER else target.nics  # A router's VMs take their NICs from the router.
     attributes = {
         **machine_attributes(target),
-        "NIC": [_nic(context, target, network, taken, ahead) for network in networks],
+        "NIC": [describe_nic(context, target, nic, taken, ahead) for nic in nics],
         "NIC_DEFAULT": {"MODEL": "virtio"},
         "GRAPHICS": {"TYPE": "vnc", "LISTEN": "0.0.0.0"},
         "FEATURES": {"GUEST_AGENT": True},
@@ -82,7 +82,12 @@ def _niceties(context: Context, group: Group) -> Iterator[str]:
     yield from (f"CONTEXT/{key}" for key in keys if key not in group.context)
 
 
-def _nic(context: Context, target: Target, network: Network, taken: Collection[str], ahead: bool) -> Attributes:
+def describe_nic(
+    context: Context, target: Target, nic: TargetNic, taken: Collection[str] = (), ahead: bool = False
+) -> Attributes:
+    if nic.is_further:
+        return nic.attributes
+    network = nic.network
     has_router = target.group.is_node and context.deployment.group(ROUTER).count > 0
     gateway = None
     if has_router and context.owned.routers:
@@ -92,7 +97,7 @@ def _nic(context: Context, target: Target, network: Network, taken: Collection[s
         gateway = str(TO_COME)
     servers = " ".join(context.deployment.kubernetes.dns_servers) or None
     return {
-        **nic(target, network),
+        **nic.attributes,
         "IP": _own_address(context, target, network, taken),
         "GATEWAY": gateway,
         "DNS": gateway or servers,

@@ -41,7 +41,7 @@ def find_site(
     networks = {
         kind: network
         for kind in network_kinds
-        if kind in location.networks and (network := _network(location.networks[kind], cluster, snapshot, findings))
+        if kind in location.networks and (network := find_network(location.networks[kind], cluster, snapshot, findings))
     }
     if cluster is None:
         return None
@@ -81,7 +81,9 @@ def reachable_cluster_ids(snapshot: Snapshot) -> list[int]:
     return sorted({cluster_id for datastore in system for cluster_id in datastore.cluster_ids})
 
 
-def _network(reference: Reference, cluster: Cluster | None, snapshot: Snapshot, findings: Findings) -> Network | None:
+def find_network(
+    reference: Reference, cluster: Cluster | None, snapshot: Snapshot, findings: Findings
+) -> Network | None:
     inside = [item for item in snapshot.networks.values() if cluster is None or cluster.id in item.cluster_ids]
     network = resolve("network", reference, snapshot.networks, inside, snapshot, findings)
     if network is None or cluster is None:

@@ -9,12 +9,13 @@ from functools import partial
 
 from ...cloud.networks import Network
 from ...cloud.storage import Datastore, Image
+from ...cloud.vms import VmDisk
 from ...findings import Findings, Path
 from ...membership.owned import OwnedObjects
-from ...spec.model import ROUTER, SEED, Deployment, Group
+from ...spec.model import Deployment, Group
 from ...wording import listed, size
 from .images import ImageChoice, ImageFinder
-from .references import resolve
+from .nics import TargetNic, find_nics
 from .sites import Site
 from .stock_images import stock_image
 
@@ -32,6 +33,9 @@ class TargetDisk:
     @property
     def is_persistent(self) -> bool:
         return bool(self.image and self.image.is_persistent)
+
+    def is_source_of(self, disk: VmDisk) -> bool:
+        return disk.image_id == self.image.id if self.image else self.source is None and disk.image_id is None
 
 
 @dataclass(frozen=True)
@@ -53,10 +57,18 @@ class Store(Space):
 class Target:
     group: Group
     site: Site
-    networks: tuple[Network, ...]  # One for each NIC.
+    nics: tuple[TargetNic, ...]
     disks: tuple[TargetDisk, ...]  # The boot disk first.
-    security_group_ids: tuple[int, ...]
     stores: tuple[Store, ...]
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        """One for each NIC."""
+        return tuple(nic.network for nic in self.nics)
+
+    @property
+    def further_nics(self) -> tuple[TargetNic, ...]:
+        return tuple(nic for nic in self.nics if nic.is_further)
 
     @property
     def boot(self) -> ImageChoice | None:
@@ -73,12 +85,6 @@ class Target:
         return [datastore for datastore in self.site.system_datastores if suitable and datastore not in suitable]
 
 
-def network_kinds(deployment: Deployment, group: Group) -> tuple[str, ...]:
-    if group.role == SEED and not deployment.provisioner.makes_vms:
-        return ("public",)
-    return ("public", "private") if group.role in (ROUTER, SEED) else ("private",)
-
-
 def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedObjects, findings: Findings) -> Target:
     snapshot = owned.snapshot
     booted = {vm.disks[0].image_id for vm in owned.vms_of(group.name) if vm.disks}
@@ -93,11 +99,6 @@ def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedOb
     ]
     for path, message, hint in _disk_faults(group, disks):
         findings.error("image", path, message, hint)
-    pool = snapshot.security_groups if group.security_groups else {}
-    security_groups = (
-        resolve("security group", reference, pool, pool.values(), snapshot, findings)
-        for reference in group.security_groups
-    )
     stores = tuple(store for datastore in site.system_datastores if (store := _store(datastore, disks)))
     if site.system_datastores and not stores:
         sources = dict.fromkeys(str(disk.source.datastore) for disk in disks if disk.source and disk.source.datastore)
@@ -109,9 +110,8 @@ def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedOb
     return Target(
         group=group,
         site=site,
-        networks=tuple(site.networks[kind] for kind in network_kinds(deployment, group) if kind in site.networks),
+        nics=find_nics(deployment, group, site, snapshot, findings),
         disks=tuple(disks),
-        security_group_ids=tuple(item.id for item in security_groups if item),
         stores=stores,
     )
 

@@ -1,0 +1,169 @@
+"""What a VM's tag notes of how it was built. That tells a change in the variables from one that was made by hand."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from ...cloud.fields import listed_ids
+from ...cloud.tags import Details, Key
+from ...cloud.template import encoded
+from ...cloud.vms import Vm
+from ...spec.model import CONTROL_PLANE, Deployment, Group
+from ...spec.node_files import files_digest
+from ..resolve.targets import Target
+from .differences import Setting
+
+Digests = Mapping[str, str]  # By a setting's name, or SETTING.KEY. A setting that is unset has none.
+UNKNOWN = "?"
+
+
+@dataclass(frozen=True)
+class AsBuilt:
+    disk_ids: tuple[int, ...]  # The boot disk first.
+    nics: tuple[tuple[int, frozenset[int]], ...]  # The network of each, and the security groups that were asked for.
+    digests: Digests
+    has_devices_as_asked: bool = False  # All that release 1.0 noted: the variables have not changed since.
+
+    @classmethod
+    def planned(cls, target: Target) -> AsBuilt:
+        nics = tuple((nic.network.id, frozenset(nic.security_group_ids)) for nic in target.nics)
+        return cls(tuple(range(len(target.disks))), nics, _digests(settings_of(target)))
+
+    @classmethod
+    def of(cls, vm: Vm, target: Target) -> AsBuilt:
+        if not vm.marked(Key.DISKS):
+            return _reconstructed(vm, target)
+        pairs = (word.partition(":") for word in vm.marked(Key.NICS).split())
+        return cls(
+            tuple(int(word) for word in vm.marked(Key.DISKS).split() if word.isdecimal()),
+            tuple((int(network), listed_ids(groups)) for network, _colon, groups in pairs if network.isdecimal()),
+            read_digests(vm, Key.DIGESTS),
+        )
+
+    def has_same(self, target: Target, name: str) -> bool:
+        return self.digests.get(name) == AsBuilt.planned(target).digests.get(name)
+
+    def marks(self) -> Details:
+        nics = (f"{network}:{','.join(map(str, sorted(groups)))}".rstrip(":") for network, groups in self.nics)
+        return {
+            Key.DISKS: " ".join(map(str, self.disk_ids)),
+            Key.NICS: " ".join(nics) or None,
+            Key.DIGESTS: _written(self.digests),
+        }
+
+
+def settings_of(target: Target) -> dict[str, str]:
+    """Those that are compared by digest, each as text."""
+    group = target.group
+    settings = {
+        Setting.PCI: " ".join(map(str, group.pci)),
+        f"{Setting.TOPOLOGY}.pin_policy": group.pin_policy if group.is_pinned else "",
+        f"{Setting.TOPOLOGY}.hugepage_size": str(group.hugepage_size or ""),
+        Setting.START_SCRIPT: encoded(group.start_script),
+        Setting.USER_DATA: encoded(group.user_data),
+    }
+    return {
+        **{name: value for name, value in settings.items() if value},
+        **{f"{Setting.CONTEXT}.{key}": value for key, value in group.context.items()},
+    }
+
+
+def read_back(vm: Vm, name: str) -> str:
+    """A setting as the VM has it, in the form of `settings_of`."""
+    setting, _dot, key = name.partition(".")
+    if setting == Setting.PCI:
+        codes = ("VENDOR", "DEVICE", "CLASS")
+        return " ".join(":".join(device.get(code) or "*" for code in codes) for device in vm.vectors("PCI"))
+    if setting == Setting.TOPOLOGY:
+        return "".join(item.get(key.upper(), "") for item in vm.vectors("TOPOLOGY")).lower().removeprefix("none")
+    in_context = {Setting.START_SCRIPT.value: "START_SCRIPT_BASE64", Setting.USER_DATA.value: "USER_DATA"}
+    return vm.context.get(in_context.get(setting, key), "")
+
+
+def _reconstructed(vm: Vm, target: Target) -> AsBuilt:
+    """Release 1.0 noted one digest of all. Where that differs, the VM itself shows in what."""
+    group, wanted = target.group, settings_of(target)
+    planned, first = AsBuilt.planned(target), len(target.nics) - len(target.further_nics)
+    if vm.marked(Key.SETTINGS) in ("", settings_digest(group)):
+        disk_ids = tuple(range(1 + len(group.disks)))
+        return AsBuilt(disk_ids, planned.nics[:first], planned.digests, has_devices_as_asked=True)
+    always = (Setting.PCI, f"{Setting.TOPOLOGY}.pin_policy", f"{Setting.TOPOLOGY}.hugepage_size")
+    had = {name: read_back(vm, name) for name in (*always, Setting.START_SCRIPT, Setting.USER_DATA, *wanted)}
+    digests = _digests({name: value for name, value in had.items() if value or wanted.get(name) == ""})
+    networks = {nic.network.id: nic.network.security_group_ids for nic in target.nics}
+    nics = tuple(
+        (nic.network_id, nic.security_group_ids - networks.get(nic.network_id, frozenset())) for nic in vm.nics[:first]
+    )
+    has_same_disks = [disk.size for disk in vm.disks[1:]] == [disk.size for disk in target.disks[1:]]
+    if (digests, nics) == (planned.digests, planned.nics[:first]) and has_same_disks:
+        digests[Setting.CONTEXT] = UNKNOWN  # A key that was taken out cannot be told from OpenNebula's own.
+    return AsBuilt(tuple(disk.id for disk in vm.disks), nics, digests)
+
+
+def settings_digest(group: Group) -> str:
+    """The one digest of release 1.0. Unset settings add nothing to it."""
+    settings: dict[str, object] = {
+        "pci": [str(kind) for kind in group.pci],
+        "pin_policy": group.is_pinned and group.pin_policy,
+        "hugepage_size": group.hugepage_size,
+        "security_groups": [[item.id, item.name] for item in group.security_groups],
+        "disks": [[disk.size, disk.image and [disk.image.id, disk.image.name]] for disk in group.disks],
+        "start_script": group.start_script,
+        "user_data": group.user_data,
+        "context": dict(group.context),
+    }
+    return _digest_of_all(settings)
+
+
+def installation_digest(deployment: Deployment, group: Group) -> str:
+    """Stands in the tag for what RKE2 was configured with."""
+    return _digest_of_all(_installation(deployment, group))
+
+
+def installation_digests(deployment: Deployment, group: Group) -> Digests:
+    """The same for each setting by itself, so that a change can be named."""
+    parts = _installation(deployment, group)
+    named = {"api_names": parts["names"], "proxy": parts["proxy"], "registries": parts["registries"]}
+    config = {f"{Setting.RKE2_CONFIG}.{quote(key, safe='+')}": value for key, value in group.rke2_config.items()}
+    return _digests({**{f"kubernetes.{name}": value for name, value in named.items() if value}, **config})
+
+
+def installation_marks(deployment: Deployment, group: Group) -> Details:
+    """For a node on which RKE2 has just been configured."""
+    each = _written(installation_digests(deployment, group))
+    return {Key.RKE2: installation_digest(deployment, group), Key.RKE2_DIGESTS: each}
+
+
+def _installation(deployment: Deployment, group: Group) -> dict[str, object]:
+    kubernetes = deployment.kubernetes
+    names = group.role == CONTROL_PLANE and [*kubernetes.api_names, *filter(None, [kubernetes.endpoint])]
+    proxy = kubernetes.proxy and [kubernetes.proxy, *kubernetes.no_proxy]
+    registries = files_digest(kubernetes.files.registries)
+    return {"config": dict(group.rke2_config), "names": names, "proxy": proxy, "registries": registries}
+
+
+def read_digests(vm: Vm, key: Key) -> dict[str, str]:
+    return {name: digest for name, _colon, digest in (word.partition(":") for word in vm.marked(key).split())}
+
+
+def _written(digests: Digests) -> str | None:
+    return " ".join(f"{name}:{digest}" for name, digest in sorted(digests.items())) or None
+
+
+def _digests(settings: Mapping[str, object]) -> dict[str, str]:
+    return {name: _digest(value)[:8] for name, value in settings.items()}
+
+
+def _digest_of_all(settings: Mapping[str, object]) -> str:
+    return _digest({key: value for key, value in settings.items() if value})[:16]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+NOTHING_SET = _digest_of_all({})
