@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from .kube import until
 
@@ -31,10 +33,18 @@ elif words[0] == "server" and works("--output", root / "restored.json"):
 """
 
 
+def _free_ports(address):
+    """SeaweedFS names its sockets in /tmp after its ports alone, so two servers with the same ports get mixed up."""
+    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+    with ExitStack() as stack:
+        return {name: stack.enter_context(socket.create_server((address, 0))).getsockname()[1] for name in names}
+
+
 @contextmanager
 def seaweedfs(guests, address, store):
     """Gives the endpoint of a server that has the store's bucket and keys."""
-    folder, endpoint = guests.folder / "seaweedfs", f"http://{address}:8333"
+    folder, ports = guests.folder / "seaweedfs", _free_ports(address)
+    endpoint = f"http://{address}:{ports['s3.port']}"
     curl = [shutil.which("curl"), *_SIGNING]
     folder.mkdir()
     keys = {"accessKey": store["access_key"], "secretKey": store["secret_key"]}
@@ -48,6 +58,7 @@ def seaweedfs(guests, address, store):
         "-master.telemetry=false",
         "-s3",
         "-s3.config=s3.json",
+        *(f"-{name}={port}" for name, port in ports.items()),
     ]
     with (folder / "log").open("w") as log:
         server = subprocess.Popen(["weed", "server", *options], cwd=folder, stdout=log, stderr=log)
@@ -58,3 +69,5 @@ def seaweedfs(guests, address, store):
     finally:
         server.kill()
         server.wait()
+        for left in (path for port in ports.values() for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock")):
+            left.unlink()
