@@ -119,6 +119,10 @@ class Host(Named):
         """Why the scheduler passes this host over, in a word or two."""
         return None if self.state == MONITORED else _STATES.get(self.state, "not monitored yet")
 
+    @property
+    def is_enabled(self) -> bool:
+        return self.trouble not in ("disabled", "offline")
+
     @cached_property
     def vm_ids(self) -> frozenset[int]:
         """Those that its free capacity allows for."""

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .fields import Owned, listed_ids, number, owned_fields, text
+from .fields import Owned, listed_ids, listed_ids, number, owned_fields, text
 from .stock.documents import StockMark
 from .tags import Key
 from .template import vector
@@ -105,6 +105,7 @@ class Vm(Owned):
     nics: tuple[Nic, ...]
     pci_count: int
     is_pinned: bool
+    automatic_requirements: str  # What OpenNebula itself asks of a host.
     membership: tuple[int, str] | None  # Its VM group and role.
     router_id: int | None
     stock_mark: StockMark | None
@@ -146,6 +147,7 @@ class Vm(Owned):
             nics=tuple(map(Nic.read, body.findall("NIC"))),
             pci_count=len(body.findall("PCI")),
             is_pinned=text(body, "TOPOLOGY/PIN_POLICY").upper() not in ("", "NONE"),
+            automatic_requirements=text(body, "AUTOMATIC_REQUIREMENTS"),
             membership=(int(member["VMGROUP_ID"]), member.get("ROLE", "")) if "VMGROUP_ID" in member else None,
             router_id=number(body, "VROUTER_ID") if text(body, "VROUTER_ID") else None,
             stock_mark=StockMark.read(element.find("USER_TEMPLATE")),
@@ -227,6 +229,9 @@ class Affinity:
 class VmGroup(Owned):
     affinity: Affinity
     vm_ids: frozenset[int]
+    # We write neither of these, and keep them where others have.
+    affined: tuple[frozenset[str], ...]  # Sets of roles that share a host.
+    hosts_of_roles: Mapping[str, tuple[frozenset[int], frozenset[int]]]  # Its only hosts, and those it never uses.
 
     @classmethod
     def read(cls, element: ET.Element) -> VmGroup:
@@ -237,4 +242,12 @@ class VmGroup(Owned):
             **owned_fields(element),
             affinity=Affinity(policies, frozenset(frozenset((rule.text or "").split(",")) for rule in rules)),
             vm_ids=frozenset(int(member) for role in roles for member in text(role, "VMS").split(",") if member),
+            affined=tuple(frozenset((rule.text or "").split(",")) for rule in element.iterfind("TEMPLATE/AFFINED")),
+            hosts_of_roles={
+                text(role, "NAME"): (
+                    listed_ids(text(role, "HOST_AFFINED")),
+                    listed_ids(text(role, "HOST_ANTI_AFFINED")),
+                )
+                for role in roles
+            },
         )

@@ -11,6 +11,7 @@ from .template import Attributes
 
 _ANY_DATASTORE = _ANY_GROUP = _NEVER_EXPIRES = -1
 _REPLACE, _MERGE = 0, 1
+_ENABLED, _DISABLED = 0, 1
 _ON_HOLD = _CHECKING_CAPACITY = True
 
 
@@ -69,6 +70,10 @@ def release_vm(client: Client, vm_id: int) -> None:
 
 def migrate_vm(client: Client, vm_id: int, host_id: int, is_live: bool) -> None:
     client.write("vm.migrate", vm_id, host_id, is_live, _CHECKING_CAPACITY, _ANY_DATASTORE)
+
+
+def enable_host(client: Client, host_id: int, is_enabled: bool) -> None:
+    client.assign("host.status", host_id, _ENABLED if is_enabled else _DISABLED)
 
 
 def terminate_vm(client: Client, vm_id: int) -> None:

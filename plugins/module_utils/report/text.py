@@ -17,7 +17,7 @@ def verdict_lines(name: str, result: Result) -> list[str]:
         removals = result["plan"]["removals"]
         going = f", {len(removals)} to remove" if removals else ""
         lines = [f"Deployment {name} is valid: {counted(len(vms), 'VM')}, {new or 'none'} to create{going}."]
-        lines += _capped([f"Will remove {item['name']}: {item['reason']}." for item in removals])
+        lines += capped([f"Will remove {item['name']}: {item['reason']}." for item in removals])
         lines += [f"Will import {i['source']} into datastore {i['datastore_id']}." for i in result["plan"]["imports"]]
     else:
         lines = [f"Deployment {name} cannot go ahead: {counted(len(result['errors']), 'problem')}."]
@@ -41,7 +41,7 @@ def explanation_lines(result: Result) -> list[str]:
     lines = []
     for group, hosts in result.get("explanation", {}).items():
         lines.append(f"Group {group}: {counted(len(hosts['candidates']), 'host')} could take a VM.")
-        lines += _capped([f"   {host}: {reason}" for host, reason in hosts["rejected"].items()])
+        lines += capped([f"   {host}: {reason}" for host, reason in hosts["rejected"].items()])
     return lines
 
 
@@ -56,21 +56,21 @@ def vm_table(vms: Iterable[Result]) -> list[str]:
         )
         for vm in vms
     ]
-    return _capped(table(("VM", "GROUP", "CLUSTER", "HOST", "ADDRESS"), rows))
+    return capped(table(("VM", "GROUP", "CLUSTER", "HOST", "ADDRESS"), rows))
 
 
 def move_lines(moves: Sequence[Result]) -> list[str]:
     rows = [(move["vm"], move["method"], move["from_host"], move["to_host"]) for move in moves]
-    return _capped(table(("VM", "METHOD", "FROM", "TO"), rows)) if rows else []
+    return capped(table(("VM", "METHOD", "FROM", "TO"), rows)) if rows else []
 
 
 def loss_lines(losses: Sequence[Result]) -> list[str]:
     words = {True: "yes", False: "NO", None: "unknown"}
     worst_first = sorted(losses, key=lambda loss: (loss["quorum"], loss["room"] is not False))
     rows = [(f"{i['kind']} {i['domain']}", len(i["vms"]), words[i["quorum"]], words[i["room"]]) for i in worst_first]
-    return _capped(table(("IF THIS IS LOST", "VMS LOST", "QUORUM KEPT", "ROOM ELSEWHERE"), rows)) if rows else []
+    return capped(table(("IF THIS IS LOST", "VMS LOST", "QUORUM KEPT", "ROOM ELSEWHERE"), rows)) if rows else []
 
 
-def _capped(lines: list[str]) -> list[str]:
+def capped(lines: list[str]) -> list[str]:
     extra = len(lines) - _MOST_ROWS
     return [*lines[:_MOST_ROWS], f"... and {extra:,} more, which the module's result has."] if extra > 1 else lines
