@@ -91,6 +91,16 @@ def fetch(cloud: Cloud, user: Account, pool: Pool[R], object_id: int, right: Rig
     return record
 
 
+def check_operation(cloud: Cloud, user: Account, operation: str, vm_id: object) -> None:
+    """The user's lists go before their group's, and those before oned.conf's."""
+    for lists in (user.template, cloud.groups[user.gid].template, cloud.conf):
+        for right in ("ADMIN", "MANAGE", "USE"):
+            if operation in lists.text(f"VM_{right}_OPERATIONS").replace(",", " ").split():
+                if right == "ADMIN" and not user.is_admin:
+                    raise denied(user, f"Not authorized to perform ADMIN VM [{vm_id}].")
+                return
+
+
 def restricted_names(cloud: Cloud) -> list[str]:
     """The attribute of a generic quota is restricted too."""
     in_vectors = [f"{key}/{name}" for key, names in RESTRICTED_IN_VECTORS.items() for name in names]

@@ -91,7 +91,8 @@ def group_info(cloud: Cloud, user: Account, gid: int, decrypt: bool = False) -> 
     group = fetch(cloud, user, cloud.groups, user.gid if gid == CALLER else gid, Right.READ)
     return element(
         "GROUP",
-        fields(ID=group.id, NAME=group.name, TEMPLATE=""),
+        fields(ID=group.id, NAME=group.name),
+        render.template(group.template),
         id_list("USERS", (one.id for one in cloud.users if group.id in one.gids)),
         id_list("ADMINS", []),
         quotas.quotas_xml(cloud, group),
@@ -124,6 +125,13 @@ def update_user(cloud: Cloud, user: Account, uid: int, text: str, merge: int = 0
     account = fetch(cloud, user, cloud.users, uid, Right.MANAGE)
     account.template = updated(account.template, template.parse(text), merge)
     return uid
+
+
+@write("group.update")
+def update_group(cloud: Cloud, user: Account, gid: int, text: str, merge: int = 0) -> int:
+    group = fetch(cloud, user, cloud.groups, gid, Right.MANAGE)
+    group.template = updated(group.template, template.parse(text), merge)
+    return gid
 
 
 @write("user.allocate")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from ..cloud import Cloud
 from ..errors import BAD_PARAMETERS, NO_SUCH_METHOD, Refused
-from ..rights import authenticate
+from ..rights import authenticate, check_operation
 
 # A handler takes the cloud, the caller, and then the call's own parameters, whose annotations are enforced.
 Handler = TypeVar("Handler", bound=Callable[..., int | str])
@@ -52,7 +52,12 @@ def dispatch(cloud: Cloud, session: str, name: str, args: Sequence[Any]) -> int 
         cloud.clock.catch_up()
         try:
             user = authenticate(cloud, session)
-            body = method.handler(cloud, user, *_checked(method.parameters, args))
+            args = _checked(method.parameters, args)
+            if name == "vm.action":
+                check_operation(cloud, user, args[0].removesuffix("-hard"), args[1])
+            elif name.startswith("vm.") and method.writes:
+                check_operation(cloud, user, name.removeprefix("vm."), args[0])
+            body = method.handler(cloud, user, *args)
         except Refused as refusal:
             if refusal.code < 0:
                 raise

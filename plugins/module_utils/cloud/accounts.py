@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import xml.etree.ElementTree as ET
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from .fields import Named, ids, named_fields, number, text
@@ -38,6 +38,8 @@ class User(Named):
     login_tokens: tuple[str, ...] = field(repr=False)
     ssh_keys: tuple[str, ...] = ()
     persistent_by_default: str = ""  # Their own DEFAULT_IMAGE_PERSISTENT_NEW.
+    umask: str = ""  # In octal, where they have one of their own.
+    vm_operations: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, element: ET.Element, password: str | None = None) -> User:
@@ -55,6 +57,8 @@ class User(Named):
             login_tokens=tuple(tokens),
             ssh_keys=tuple(text(element, "TEMPLATE/SSH_PUBLIC_KEY").splitlines()),
             persistent_by_default=text(element, "TEMPLATE/OPENNEBULA/DEFAULT_IMAGE_PERSISTENT_NEW"),
+            umask=text(element, "TEMPLATE/UMASK"),
+            vm_operations=read_vm_operations(element, "TEMPLATE/"),
         )
 
     @property
@@ -65,6 +69,15 @@ class User(Named):
     def is_held_to_a_vdc(self) -> bool:
         """The scheduler goes by a VM's own user and group, even where another group makes them an administrator."""
         return _ADMINISTRATORS not in (self.id, self.gid)
+
+
+def read_vm_operations(element: ET.Element, below: str = "") -> dict[str, str]:
+    """The right that each operation on a VM needs, as oned.conf, a group or a user states it. The highest counts."""
+    return {
+        operation: right
+        for right in ("USE", "MANAGE", "ADMIN")
+        for operation in text(element, f"{below}VM_{right}_OPERATIONS").lower().replace(",", " ").split()
+    }
 
 
 def read_quotas(account: ET.Element) -> Iterator[Quota]:

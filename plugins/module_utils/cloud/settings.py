@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .accounts import read_vm_operations
 from .fields import is_yes, number, text
 from .template import Attributes, as_text, values_of
 
@@ -58,6 +59,8 @@ class Settings:
     checks_capacity: bool  # Whether an import needs room, where its datastore does not say.
     persistent_only_drivers: frozenset[str]
     image_defaults: Mapping[str, str]  # What an image or an empty disk gets for an attribute that it lacks.
+    umask: str
+    vm_operations: Mapping[str, str]
 
     @classmethod
     def read(cls, root: ET.Element) -> Settings:
@@ -77,4 +80,6 @@ class Settings:
                 "DEV_PREFIX": text(root, "DEFAULT_DEVICE_PREFIX") or "sd",
                 "PERSISTENT": text(root, "DEFAULT_IMAGE_PERSISTENT_NEW") or "NO",
             },
+            umask=text(root, "DEFAULT_UMASK"),
+            vm_operations=read_vm_operations(root),
         )

@@ -94,6 +94,7 @@ class Image(Owned):
     app_name: str
     appliance_id: str  # Marks a OneKS appliance that was imported by hand.
     device: str  # The one that it insists on in a guest, such as vda.
+    device_prefix: str
     source: str = field(repr=False)
 
     @classmethod
@@ -119,6 +120,7 @@ class Image(Owned):
             app_name=text(element, "TEMPLATE/FROM_APP_NAME"),
             appliance_id=text(element, "TEMPLATE/ONEKS_APPLIANCE_ID").strip(),
             device=text(element, "TEMPLATE/TARGET"),
+            device_prefix=text(element, "TEMPLATE/DEV_PREFIX"),
             vm_ids=ids(element, "VMS") if is_persistent else frozenset(),
             error=text(element, "TEMPLATE/ERROR") if state == _IMAGE_STATES.index("ERROR") else "",
             source=text(element, "PATH"),

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from .fields import Owned, listed_ids, listed_ids, number, owned_fields, text
+from .fields import Owned, listed_ids, number, owned_fields, text
 from .stock.documents import StockMark
 from .tags import Key
 from .template import vector

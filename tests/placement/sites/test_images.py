@@ -167,3 +167,11 @@ def test_another_users_namesake_and_template_are_passed_over(serve_directly):
     assert values(vms(box, "seed"), "TEMPLATE/TEMPLATE_ID") == {"1"}
     operator.site()
     assert values(booted(box), "ID") == {"1"}
+
+
+def test_ide_takes_four_images(serve_directly):
+    box, operator = serve_directly(workers=[workers(1, disks=[{"image": 1}] * 4)], **NODES_ONLY)
+    box.call("image.update", 1, "DEV_PREFIX=hd", 1)
+    assert "has 5 disks with DEV_PREFIX hd, and IDE takes 4" in refusal(operator, "image")
+    operator.options["workers"] = [workers(1, disks=[{"image": 1}] * 3)]
+    builds(operator)

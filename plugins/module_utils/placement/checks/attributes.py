@@ -15,8 +15,10 @@ from ..model.image_description import describe_image
 from ..model.router_description import describe_router, describe_router_template
 from ..model.vm_description import describe_vm
 from ..resolve.context import Context
+from ..resolve.targets import Target
 from ..solver.problem import Spot
 
+_IDE_DISKS = 4
 _ASK = "ave an administrator deploy for you with oneks_owner"
 # The group's key that an attribute comes from, so that the error points at it.
 _KEYS = {
@@ -50,6 +52,7 @@ def check_restricted_attributes(context: Context, members: Members, findings: Fi
             for name in description.refused:
                 refusals.setdefault((_origin(group, name), name), []).append(group)
             _check_context(context, group, description, findings)
+            _check_ide(context.target(group, site), description, findings)
     for (path, name), groups in refusals.items():
         names = list(dict.fromkeys(group.name for group in groups))
         who = f"Group {names[0]} sets" if len(names) == 1 else f"Groups {listed(names)} set"
@@ -93,6 +96,15 @@ def _check_context(context: Context, group: Group, description: Description, fin
     if "FILES_DS" in group.context:
         message = "FILES_DS needs OpenNebula's $FILE variable, and a context value is passed on as plain text."
         findings.error("input", (*group.path, "context", "FILES_DS"), message, "Write the files with start_script.")
+
+
+def _check_ide(target: Target, description: Description, findings: Findings) -> None:
+    images = [disk.image for disk in target.disks if disk.image and disk.image.device_prefix == "hd"]
+    machine = as_text(description.attributes["OS"].get("MACHINE") or "")
+    if len(images) > _IDE_DISKS and "q35" not in machine and "virt" not in machine:
+        message = f"Group {target.group.name} has {len(images)} disks with DEV_PREFIX hd, and IDE takes {_IDE_DISKS}."
+        hint = f"Set DEV_PREFIX to vd with `oneimage update {images[-1].id}`."
+        findings.error("image", (*target.group.path, "disks"), message, hint)
 
 
 def _check_router(context: Context, findings: Findings) -> None:

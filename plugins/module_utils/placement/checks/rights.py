@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from ...findings import Findings
-from ...spec.model import ROUTER
+from ...spec.model import ROUTER, SEED
 from ...wording import listed
 from ..existing.members import Members
 from ..model.budget import imports_of, wanted_targets
 from ..model.scheduler_rules import is_held_in_its_domain
 from ..resolve.context import Context
+
+_MANAGES_NOTHING = re.compile("0?[2367]{3}")  # It takes MANAGE from the owner, the group and all others.
 
 
 def check_creation_rights(context: Context, members: Members, findings: Findings) -> None:
@@ -25,6 +29,29 @@ def check_creation_rights(context: Context, members: Members, findings: Findings
     }
     if kinds := [kind for kind, is_unproved in unproved.items() if is_unproved]:
         findings.skip("access", f"User {user.name} may not read ACLs, which say if they may create {listed(kinds)}.")
+
+
+def check_rights_on_own_vms(context: Context, members: Members, findings: Findings) -> None:
+    """An owner has USE and MANAGE, less their umask, and a site may ask for ADMIN for any operation."""
+    snapshot, user, provisioner = context.snapshot, context.snapshot.caller, context.deployment.provisioner
+    if user.is_admin or not any(map(members.creates, members.wanted)):
+        return
+    needed = {
+        "update": True,
+        "release": provisioner.makes_vms,
+        "terminate": provisioner.makes_vms and members.creates(SEED),
+        "exec": provisioner.has_kubernetes and not provisioner.has_server,
+        "updateconf": provisioner.makes_vms and context.deployment.group(ROUTER).count > 0,
+    }
+    rights = {**snapshot.settings.vm_operations, **snapshot.group_vm_operations(user.gid), **user.vm_operations}
+    if closed := [name for name, is_needed in needed.items() if is_needed and rights.get(name) == "ADMIN"]:
+        message = f"VM_ADMIN_OPERATIONS has {listed(closed)}, so user {user.name} may not do that to their own VMs."
+        hint = f"Ask an administrator to put {listed(closed)} into the user's VM_MANAGE_OPERATIONS."
+        findings.error("access", ("deployment",), message, hint)
+    umask = user.umask or snapshot.settings.umask
+    if context.owned.record is None and _MANAGES_NOTHING.fullmatch(umask):
+        message = f"With the umask {umask}, user {user.name} may not change the VMs that they create."
+        findings.error("access", ("deployment",), message, f"Run `oneuser umask {user.id} 177`.")
 
 
 def check_vdc(context: Context, members: Members, findings: Findings) -> None:
