@@ -6,3 +6,4 @@ from ..plugin_utils.action import OperationAction
 
 class ActionModule(OperationAction):
     OPERATION = KUBERNETES
+    TAKES_BOOKMARKS = True

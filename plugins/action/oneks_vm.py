@@ -6,3 +6,4 @@ from ..plugin_utils.action import OperationAction
 
 class ActionModule(OperationAction):
     OPERATION = VM
+    TAKES_BOOKMARKS = True

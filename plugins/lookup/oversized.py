@@ -30,7 +30,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils.variables import find_oversized
+from ..plugin_utils.oversized import find_oversized
 
 
 class LookupModule(LookupBase):  # type: ignore[misc]

@@ -20,10 +20,12 @@ from ..module_utils.cloud.client import HAS_PYONE
 from ..module_utils.lifecycle.run import Run
 from ..module_utils.operations.operation import Operation
 from ..module_utils.spec.schema_errors import HAS_JSONSCHEMA
+from .bookmark_file import shared_bookmarks
 from .fleet import Fleet
 from .local_files import with_full_paths
+from .oversized import find_oversized
 from .result_file import write_result
-from .variables import find_oversized, find_slips, options_from, plain
+from .variables import find_slips, options_from, plain
 
 _GUEST_SCRIPTS = Path(__file__).parents[2] / "guest"
 # Running a module in the controller needs these parts of Ansible, which are not public.
@@ -36,6 +38,8 @@ if isinstance(sys.stdout, io.TextIOWrapper):
 
 class OperationAction(ActionBase):  # type: ignore[misc]
     OPERATION: Operation
+    # A task that gives a verdict reads every pool itself. One that follows it in a playbook may skip what it ruled out.
+    TAKES_BOOKMARKS = False
     _supports_async = True
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -64,7 +68,7 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         if "guest_scripts" in self.OPERATION.options:
             arguments["guest_scripts"] = {path.stem: path.read_text("utf-8") for path in _GUEST_SCRIPTS.glob("*.sh")}
         if self._runs_in_the_controller(arguments, variables):
-            result = self._run_here(arguments)
+            result = self._run_here(arguments, variables.get("inventory_hostname", ""))
             _warned_of(result.pop("warnings", ()))
             return result
         is_async = bool(self._task.async_val and not self._connection.has_native_async)
@@ -82,12 +86,12 @@ class OperationAction(ActionBase):  # type: ignore[misc]
         is_local = self._connection.transport == "local" and not (self._connection.become or self._task.async_val)
         return is_local and interpreter in (sys.executable, "auto", "auto_silent")
 
-    def _run_here(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _run_here(self, arguments: dict[str, Any], host: str) -> dict[str, Any]:
         checked = ArgumentSpecValidator(self.OPERATION.options).validate(arguments)
         if checked.error_messages:
             return {"failed": True, "msg": f"Wrong options for {self._task.action}: {checked.errors.msg}"}
         run = Run(checked.validated_parameters, self._task.check_mode, self._show_progress)
-        with self._task_environment():
+        with self._task_environment(), shared_bookmarks(run, host, self.TAKES_BOOKMARKS):
             # Through JSON, as from any module, so that no text is taken for a trusted template.
             return dict(json.loads(json.dumps(self.OPERATION.outcome(run))))
 

@@ -10,8 +10,6 @@ from typing import Any
 from ..module_utils.operations.groups import VM
 from ..module_utils.operations.maintenance import REBALANCE
 from ..module_utils.operations.operation import variable_of
-from ..module_utils.spec.bounds import size_faults
-from ..module_utils.spec.schema import SCHEMA
 
 # Those that decide which VMs end.
 _WATCHED = {"oneks_hosts", *filter(None, map(variable_of, {**VM.options, **REBALANCE.options}))}
@@ -30,13 +28,6 @@ def options_from(variables: Mapping[str, Any], options: Iterable[str], templar: 
             elif option == "name":
                 found[option] = ""  # It still means the default name, but under it no VM may end.
     return found
-
-
-def find_oversized(variables: Mapping[str, Any]) -> list[str]:
-    """Before any templating, which would take as long as the variable is large."""
-    names = {option: variable_of(option) for option in SCHEMA["properties"]}
-    given = {option: variables[name] for option, name in names.items() if name and name in variables}
-    return [f"{fault.message} {fault.hint}" for fault in size_faults(given)]
 
 
 def find_slips(variables: Iterable[str]) -> Iterator[str]:

@@ -28,7 +28,8 @@ def vm_text(vm_id, user_template):
 )
 def test_a_text_that_looks_like_a_vm_neither_adds_one_nor_hides_one(note):
     pool = f"<VM_POOL>{vm_text(3, note)}{vm_text(2, note + TAG)}{vm_text(1, TAG)}{vm_text(0, '')}</VM_POOL>"
-    assert [vm.id for vm in tagged_vms(pool)] == [2, 1]
+    vms, listed = tagged_vms(pool)
+    assert ([vm.id for vm in vms], listed) == ([2, 1], [3, 2, 1, 0])
 
 
 def state_of(snapshot):

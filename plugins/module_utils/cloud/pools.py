@@ -7,21 +7,26 @@ import xml.etree.ElementTree as ET
 from itertools import pairwise
 
 from .client import parsed
+from .fields import number
 from .tags import ATTRIBUTE
 from .vms import Vm
 
-_VM_START = re.compile(r"<VM><ID>[0-9]")
+VM_POOL = "vmpool.infoextended"
+_VM_START = re.compile(r"<VM><ID>([0-9]+)")
 
 
-def tagged_vms(pool: str) -> list[Vm]:
-    picked = _picked(pool)
-    elements = parsed(pool, "vmpool.infoextended") if picked is None else picked
-    return [vm for vm in map(Vm.read, elements) if vm.tag]
+def tagged_vms(pool: str) -> tuple[list[Vm], list[int]]:
+    """With the ids of all VMs in the pool."""
+    starts = list(_VM_START.finditer(pool))
+    elements, ids = _picked(pool, [match.start() for match in starts]), [int(match[1]) for match in starts]
+    if elements is None:
+        elements = list(parsed(pool, VM_POOL))
+        ids = [number(element, "ID") for element in elements]
+    return [vm for vm in map(Vm.read, elements) if vm.tag], ids
 
 
-def _picked(pool: str) -> list[ET.Element] | None:
+def _picked(pool: str, starts: list[int]) -> list[ET.Element] | None:
     """The VMs that may have the tag. None where their own texts look like the pool's markup."""
-    starts = [match.start() for match in _VM_START.finditer(pool)]
     parts = [pool[start:end] for start, end in pairwise([*starts, pool.rfind("</VM_POOL>")])]
     if not parts or any(part.rfind("<![CDATA[") > part.rfind("]]>") or not part.endswith("</VM>") for part in parts):
         return None

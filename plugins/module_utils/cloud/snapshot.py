@@ -8,16 +8,18 @@ import xml.etree.ElementTree as ET
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..errors import AccessError, NoSuchObject, NotAuthorized
 from .accounts import Quota, User, read_quotas
+from .bookmarks import STEADY_SECONDS, Bookmarks
+from .catalog import Catalog
 from .client import Client
 from .fields import Named, Owned, named_fields, number, owned_fields
 from .hosts import Cluster, Host
 from .lookups import read_vm, read_vms
 from .networks import Network, Router
-from .pools import tagged_vms
+from .pools import VM_POOL, tagged_vms
 from .services import SERVICE_TYPE, Service
 from .settings import Settings
 from .stock.documents import CLUSTER_TYPE, GROUP_TYPE, StockCluster, read_clusters
@@ -30,21 +32,21 @@ Item = TypeVar("Item", bound=Named)
 EVERYTHING = (-2, -1, -1)  # Whatever the user may see, from the first id to the last.
 _NOT_DONE = -1
 _CALLER = -1
-STEADY_SECONDS = 10
 _STEADY = ("version", "settings", "zone", "market_apps")
-_GROWING = ("images", "templates")
 _HOSTS_FOR_ONE_CALL = 20  # So many more in the pool's reply cost as much as a call for one.
 _HARMLESS = ("vm.", "vmgroup.", "vrouter.", "document.", "template.instantiate", "template.allocate")
 
 
 class Snapshot:
-    def __init__(self, client: Client, earlier: Snapshot | None = None) -> None:
+    def __init__(self, client: Client, earlier: Snapshot | None = None, bookmarks: Bookmarks | None = None) -> None:
         """It takes over from `earlier` the large pools that hardly change, unless they may have."""
         self._client = client
+        self._bookmarks: Bookmarks = bookmarks or (earlier._bookmarks if earlier else Bookmarks())
         self._born, self._writes = time.monotonic(), len(client.writes)
-        self._known: dict[str, dict[int, Any]] = {}
+        self.images: Catalog[Image] = Catalog(client, "imagepool.info", Image.read, self._bookmarks)
+        self.templates: Catalog[Template] = Catalog(client, "templatepool.info", Template.read, self._bookmarks)
         if earlier and earlier._is_still_good():
-            self._known = earlier._known | {name: pool for name, pool in vars(earlier).items() if name in _GROWING}
+            self.images, self.templates = earlier.images.later(), earlier.templates.later()
             self._born = earlier._born
             vars(self).update({name: pool for name, pool in vars(earlier).items() if name in _STEADY})
         self._vms: dict[int, list[Vm]] = {}
@@ -71,7 +73,9 @@ class Snapshot:
         stale = {vm.id for vm in before.values() if vm.id in written or vm.state != "RUNNING"}
         now = read_vms(self._client, sorted(stale))
         for uid in self._tagged:
-            now |= {vm.id: vm for vm in self._read_tagged(uid, max(before) + 1)}
+            mark = self._bookmarks.get(_search_for_tagged(uid))
+            first_id = max(*before, mark.last_id if mark else 0) + 1
+            now |= {vm.id: vm for vm in self._read_tagged(uid, first_id)[0]}
         current = {vm_id: vm for vm_id, vm in before.items() if vm_id not in stale} | now
         living = [vm for _id, vm in sorted(current.items()) if vm.tag and vm.state != "DONE"]
         later._tagged = {uid: [vm for vm in living if vm.uid == uid] for uid in self._tagged}
@@ -82,18 +86,12 @@ class Snapshot:
 
     def _is_still_good(self) -> bool:
         is_untouched = all(method.startswith(_HARMLESS) for method in self._client.writes[self._writes :])
-        images = vars(self).get("images") or self._known.get("images", {})
-        is_arriving = any(image.is_arriving for image in images.values())
+        is_arriving = any(image.is_arriving for image in self.images.known)
         return is_untouched and not is_arriving and time.monotonic() - self._born < STEADY_SECONDS
 
     def _pool(self, method: str, read: Callable[[ET.Element], Item], *arguments: int) -> dict[int, Item]:
         items = (read(element) for element in self._client.read(method, *arguments) if element.find("NAME") is not None)
         return {item.id: item for item in sorted(items, key=lambda item: item.id)}
-
-    def _grown(self, name: str, method: str, read: Callable[[ET.Element], Item]) -> dict[int, Item]:
-        """Ids only rise, so what an earlier snapshot has read needs only those after it."""
-        known: dict[int, Item] = self._known.get(name, {})
-        return known | self._pool(method, read, EVERYTHING[0], max(known) + 1 if known else -1, -1)
 
     @property
     def url(self) -> str:
@@ -178,14 +176,6 @@ class Snapshot:
         return self._leases[network_id]
 
     @cached_property
-    def images(self) -> dict[int, Image]:
-        return self._grown("images", "imagepool.info", Image.read)
-
-    @cached_property
-    def templates(self) -> dict[int, Template]:
-        return self._grown("templates", "templatepool.info", Template.read)
-
-    @cached_property
     def market_apps(self) -> dict[int, MarketApp]:
         return self._pool("marketapppool.info", MarketApp.read, *EVERYTHING)
 
@@ -232,12 +222,27 @@ class Snapshot:
     def tagged_vms_of(self, uid: int) -> list[Vm]:
         """Those of a user's VMs that have our tag. The others are not even parsed."""
         if uid not in self._tagged:
-            self._tagged[uid] = self._read_tagged(uid, -1)
+            self._tagged[uid] = self._search_tagged(uid)
         return self._tagged[uid]
 
-    def _read_tagged(self, uid: int, first_id: int) -> list[Vm]:
-        vms = tagged_vms(self._client.text("vmpool.infoextended", uid, first_id, -1, _NOT_DONE))
-        return sorted((vm for vm in vms if vm.uid == uid), key=lambda vm: vm.id)
+    def _search_tagged(self, uid: int) -> list[Vm]:
+        search = _search_for_tagged(uid)
+        if (mark := self._bookmarks.get(search)) is None:
+            vms, pool = self._read_tagged(uid, -1)
+            self._bookmarks.note(search, [vm.id for vm in vms], pool, self._scanned)
+            return vms
+        # A restored copy is a new VM, so it is among the newer. An older one may have been handed over by this client.
+        newer, pool = self._read_tagged(uid, mark.last_id + 1)
+        ids = sorted(vm_id for vm_id in {*mark.found, *self._client.written_vms} if vm_id <= mark.last_id)
+        older = [vm for vm in read_vms(self._client, ids).values() if vm.tag and vm.uid == uid and vm.state != "DONE"]
+        vms = sorted({vm.id: vm for vm in (*older, *newer)}.values(), key=lambda vm: vm.id)
+        self._bookmarks.advance(search, [vm.id for vm in vms], pool)
+        return vms
+
+    def _read_tagged(self, uid: int, first_id: int) -> tuple[list[Vm], list[int]]:
+        """With the ids of all that were listed."""
+        vms, pool = tagged_vms(self._client.text(VM_POOL, uid, first_id, -1, _NOT_DONE))
+        return sorted((vm for vm in vms if vm.uid == uid), key=lambda vm: vm.id), pool
 
     def vms_named(self, prefix: str) -> list[Vm]:
         """Anyone's VMs, at the cost of listing them all."""
@@ -260,6 +265,10 @@ class Snapshot:
             except NotAuthorized:
                 self._hidden[kind, object_id] = True
         return self._hidden.setdefault((kind, object_id), True)
+
+
+def _search_for_tagged(uid: int) -> str:
+    return f"{VM_POOL} of {uid}"
 
 
 def _named(element: ET.Element) -> Named:

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
+from ..cloud.bookmarks import Bookmarks
 from ..cloud.client import Client
 from ..cloud.connection import Connection
+from ..cloud.pools import VM_POOL
 from ..cloud.snapshot import Snapshot
 from ..errors import OneksError, Refused, Retry, UncertainWrite
 from ..membership.owned import LOCK, OwnedObjects
@@ -53,6 +55,7 @@ class Run:
     unstarted: set[int] = field(default_factory=set)  # VMs that it has made or taken up, to start them.
     changed_objects: OwnedObjects | None = None  # Set once a change has been attempted.
     id: str = field(default_factory=lambda: secrets.token_hex(8))
+    bookmarks: Bookmarks = field(default_factory=Bookmarks)
     _changes: dict[tuple[str, str, str], Change] = field(default_factory=dict)
     _parts: list[Change] = field(default_factory=list)  # What the step under way has done so far.
     _uncertain: Sequence[Change] = ()  # Of a step whose reply was lost. The next look tells what became of it.
@@ -81,7 +84,7 @@ class Run:
         return [*blank, *(self.options.get("slips") or ())]
 
     def look(self) -> Snapshot:
-        self._latest, self._peeked = self._peeked or Snapshot(self.client, self._latest), None
+        self._latest, self._peeked = self._peeked or Snapshot(self.client, self._latest, self.bookmarks), None
         return self._latest
 
     def glance(self) -> Snapshot:
@@ -96,7 +99,7 @@ class Run:
 
     def peek(self) -> Snapshot:
         """The snapshot that the next look will use, so that nothing is read twice."""
-        self._peeked = self._peeked or Snapshot(self.client, self._latest)
+        self._peeked = self._peeked or Snapshot(self.client, self._latest, self.bookmarks)
         return self._peeked
 
     def note(self, changes: Iterable[Change]) -> None:
@@ -126,6 +129,7 @@ class Run:
             except _LookAgain as again:
                 if again.doubts_all:
                     self._latest = None
+                    self.bookmarks.forget()
 
     def close(self) -> None:
         if "client" in vars(self):
@@ -140,6 +144,7 @@ class Run:
         self._locks.append(lock)
         lock.acquire(self.waiter, self.options["lock_timeout"])
         self.client.before_write = partial(_confirm, held)
+        self.bookmarks.forget(VM_POOL)  # Nothing is changed before every VM has been seen under the lock.
         return lock
 
     def _require_lock(self, owned: OwnedObjects) -> None:
@@ -147,7 +152,7 @@ class Run:
             raise _LookAgain(doubts_all=self.take_lock(owned).has_met_another)
 
     def _looked(self, look: Callable[[], Work[Found]]) -> Work[Found]:
-        had_looked = self._latest is not None
+        had_looked = self._latest is not None or bool(self.bookmarks.marks)
         try:
             work = look()
         except Invalid as refusal:

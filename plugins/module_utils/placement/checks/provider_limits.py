@@ -42,9 +42,7 @@ def provider_networks(owned: OwnedObjects) -> list[Owned]:
 def _names_are_free(context: Context, findings: Findings) -> None:
     owned = context.owned
     names = {owned.template_name(name) for name in (LOAD_BALANCER, *(g.name for g in context.deployment.groups))}
-    taken: list[Owned] = [
-        t for t in context.snapshot.templates.values() if t.name in names and t not in owned.templates
-    ]
+    taken: list[Owned] = [t for t in context.snapshot.templates.named(*names) if t not in owned.templates]
     if not owned.recorded(Key.TOKEN):
         taken += [*provider_routers(owned), *provider_networks(owned)]
     for item in taken:

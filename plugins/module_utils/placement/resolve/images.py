@@ -74,8 +74,9 @@ class ImageFinder:
 
     def appliances(self) -> list[Image]:
         """Exported from the marketplace, or imported by hand and marked as such."""
-        images = self.snapshot.images.values()
-        return [image for image in images if _is_from_the_marketplace(image) or image.appliance_id == APPLIANCE_ID]
+        return self.snapshot.images.search(
+            "appliances", lambda image: _is_from_the_marketplace(image) or image.appliance_id == APPLIANCE_ID
+        )
 
     def usable_appliance(self) -> ImageChoice | None:
         def drawbacks(image: Image) -> tuple[bool, bool, bool, int]:
@@ -112,7 +113,7 @@ class ImageFinder:
 
     def _by_default_name(self, role: str) -> ImageChoice | None:
         name, path = DEFAULT_NAMES[role], ("images", role)
-        images = (image for image in self.snapshot.images.values() if image.name in names_for(name, self.arch))
+        images = self.snapshot.images.named(*names_for(name, self.arch))
         named = [image for image in images if self._is_reachable(image) and self._suits(image)]
         if self.arch != X86:
             # An image with the plain name, and nothing to tell by, is far likelier for x86 than the right app is.
@@ -134,7 +135,7 @@ class ImageFinder:
 
     def _imported(self, reference: Reference, is_default: bool) -> ImageChoice | None:
         source = self._planner.source_of(reference)
-        marked = (image for image in self.snapshot.images.values() if image.marked(Key.SOURCE) == source)
+        marked = self.snapshot.images.search(f"from {source}", lambda image: image.marked(Key.SOURCE) == source)
         earlier = [image for image in marked if self._is_trusted(image) and self._is_reachable(image)]
         if reference.marketapp:
             earlier = list(filter(self._suits, earlier))
@@ -154,7 +155,9 @@ class ImageFinder:
 
     def _template(self, image: Image) -> Template | None:
         # A template's context can run a script in the guest, so it must be as trustworthy as the image.
-        using = (item for item in self.snapshot.templates.values() if item.uses(image) and not item.is_for_routers)
+        using = self.snapshot.templates.search(
+            f"of image {image}", lambda item: item.uses(image) and not item.is_for_routers
+        )
         trusted = [template for template in using if template.uid == image.uid or self._is_trusted(template)]
         return min(trusted, key=lambda template: template.lock == Lock.USE, default=None)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from ...cloud.catalog import Catalog
 from ...cloud.fields import Named, Owned
 from ...cloud.snapshot import Snapshot
 from ...findings import Check, Findings
@@ -25,6 +26,8 @@ _KINDS: dict[str, tuple[Check, str]] = {
 def matches(reference: Reference, pool: Mapping[int, Item]) -> list[Item]:
     if reference.id is not None:
         return [pool[reference.id]] if reference.id in pool else []
+    if isinstance(pool, Catalog):
+        return pool.named(reference.name or "")
     return [item for item in pool.values() if item.name == reference.name]
 
 
