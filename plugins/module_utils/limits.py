@@ -12,5 +12,6 @@ EXPRESSION_CHARACTERS = 8_192
 EXPRESSION_NESTING = 64
 PCI_KINDS = 10
 RKE2_CONFIG_BYTES = 28_000  # With the tokens and URLs beside it, it must pass through the guest agent.
+STORED_BYTES = 8 * 1024 * 1024  # Of the variables in a record, unpacked.
 SECONDS = 31_536_000  # Of a timeout: a year.
 REPLY_BYTES = 256 * 1024 * 1024

@@ -11,6 +11,7 @@ from .template import Attributes, vector
 
 ATTRIBUTE = "ONEKS_ANSIBLE"
 FORMAT = 1
+RECORD_FORMAT = 2  # Of a record that holds the variables. An earlier release would let them go out of date.
 DOCUMENT_TYPE = 7420
 
 
@@ -52,6 +53,7 @@ class Key(StrEnum):
     VMS = "VMS"
     GROUPS = "GROUPS"
     POLICY = "POLICY"
+    VARIABLES = "VARIABLES"
     # Of the record and the VM group that we add to a cluster of the stock OneKS server.
     STOCK_ID = "STOCK_ID"
     # Of the lock.
@@ -80,6 +82,11 @@ class Tag:
         deployment, group = values.pop("DEPLOYMENT", ""), values.pop("GROUP", "")
         return cls(deployment, group, int(owner) if owner.isdecimal() else None, values, number)
 
+    @property
+    def newest_format(self) -> int:
+        """That this release can read, for such an object."""
+        return RECORD_FORMAT if Key.KIND in self.details else FORMAT
+
     def number(self, key: Key) -> int | None:
         value = self.details.get(key, "")
         return int(value) if value.isdecimal() else None
@@ -87,7 +94,8 @@ class Tag:
     def changed(self, details: Details) -> Tag:
         """A copy with these details set, or removed where they are None."""
         merged = {**self.details, **{key.value: value for key, value in details.items()}}
-        return replace(self, details={key: str(value) for key, value in merged.items() if value is not None})
+        kept = {key: str(value) for key, value in merged.items() if value is not None}
+        return replace(self, details=kept, format=RECORD_FORMAT if details.get(Key.VARIABLES) else self.format)
 
     def attributes(self) -> Attributes:
         named = {"DEPLOYMENT": self.deployment or None, "GROUP": self.group or None, "OWNER": self.owner}

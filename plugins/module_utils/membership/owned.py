@@ -13,7 +13,7 @@ from ..cloud.fields import Owned
 from ..cloud.networks import Router
 from ..cloud.snapshot import Snapshot
 from ..cloud.storage import Template
-from ..cloud.tags import FORMAT, Details, Key, Tag
+from ..cloud.tags import Details, Key, Tag
 from ..cloud.vms import Vm, VmGroup
 from ..errors import NoSuchObject, NotAuthorized, OneksError
 from ..findings import Finding, Path
@@ -74,8 +74,8 @@ class OwnedObjects:
     def own(self, items: Iterable[Item]) -> list[Item]:
         mine = [item for item in items if self._is_namesake(item) and self._holder(item) == self.owner.id]
         for item in mine:
-            if item.tag and item.tag.format > FORMAT:
-                message = f"{item} was written in format {item.tag.format}, and this release reads up to {FORMAT}."
+            if item.tag and item.tag.format > (newest := item.tag.newest_format):
+                message = f"{item} was written in format {item.tag.format}, and this release reads up to {newest}."
                 raise OwnershipError(message, "Upgrade the collection.")
         return mine
 

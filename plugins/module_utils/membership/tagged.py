@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..cloud.fields import Owned, listed_ids
 from ..cloud.snapshot import Snapshot
-from ..cloud.tags import ATTRIBUTE, FORMAT, Key
+from ..cloud.tags import ATTRIBUTE, Key
 from ..cloud.vms import Vm
 from .cluster import KubernetesCluster, as_member, unseen
 from .owned import RECORD
@@ -20,10 +20,10 @@ def read_tags(snapshot: Snapshot, vms: Sequence[Vm]) -> Iterator[KubernetesClust
     members, records = defaultdict[tuple[str, int], list[Vm]](list), dict[tuple[str, int], Owned]()
     for vm in vms:
         if vm.tag and vm.tag.deployment and vm.group:
-            members[vm.tag.deployment, _holder(vm)].append(vm)
+            members[vm.tag.deployment, holder_of(vm)].append(vm)
     for item in snapshot.documents.values():
         if item.tag and item.marked(Key.KIND) == RECORD and not item.tag.deployment.startswith(PREFIX):
-            records.setdefault((item.tag.deployment, _holder(item)), item)
+            records.setdefault((item.tag.deployment, holder_of(item)), item)
     taken = {vm.id for found in members.values() for vm in found}
     untagged = {vm.id: vm for vm in vms if vm.id not in taken}
     for name, uid in {**members, **records}:
@@ -36,7 +36,7 @@ def group_by_name(vm: Vm, deployment: str, groups: Iterable[str]) -> str | None:
     return next((name for name in groups if name.replace("_", "-") == stem), None)
 
 
-def _holder(item: Owned) -> int:
+def holder_of(item: Owned) -> int:
     """What an administrator makes for a user is the user's, even before it is handed over."""
     return item.tag.owner if item.tag and item.tag.owner is not None and item.is_an_administrators else item.uid
 
@@ -44,9 +44,9 @@ def _holder(item: Owned) -> int:
 def _cluster(name: str, uid: int, vms: list[Vm], record: Owned | None, untagged: dict[int, Vm]) -> KubernetesCluster:
     objects: list[Owned] = [record, *vms] if record else [*vms]
     faults = [
-        f"{item} was written in format {item.tag.format}, and this release reads up to {FORMAT}."
+        f"{item} was written in format {item.tag.format}, and this release reads up to {item.tag.newest_format}."
         for item in objects
-        if item.tag and item.tag.format > FORMAT
+        if item.tag and item.tag.format > item.tag.newest_format
     ][:1]
     if record:
         recorded = listed_ids(record.marked(Key.VMS))

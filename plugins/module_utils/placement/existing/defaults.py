@@ -19,7 +19,7 @@ def keep_what_exists(deployment: Deployment, owned: OwnedObjects, findings: Find
         message = f"oneks_provisioner is not set, so {owned.name} keeps provisioner {recorded}, which built it."
         findings.advise("input", ("provisioner",), message, f"Set oneks_provisioner to {recorded}.")
     for group in deployment.groups:
-        if not _has_a_count(deployment, group) and (count := _count_of(owned, group)) > group.count:
+        if not has_a_count(deployment, group) and (count := count_of(owned, group)) > group.count:
             path = (*group.path, "count")
             kept[path] = count
             message = f"{variable_path(path)} is not set, so group {group.name} keeps its {counted(count, 'VM')}."
@@ -27,14 +27,14 @@ def keep_what_exists(deployment: Deployment, owned: OwnedObjects, findings: Find
     return with_changes(deployment, kept) if kept else deployment
 
 
-def _has_a_count(deployment: Deployment, group: Group) -> bool:
+def has_a_count(deployment: Deployment, group: Group) -> bool:
     entry = deployment.given(group.path)
     if group.role == SEED or not entry.get("enabled", True):
         return True
     return "count" in entry or (group.role == CONTROL_PLANE and "flavour" in entry)
 
 
-def _count_of(owned: OwnedObjects, group: Group) -> int:
+def count_of(owned: OwnedObjects, group: Group) -> int:
     vms = [vm for vm in owned.vms_of(group.name) if not (vm.is_ending or vm.marked(Key.LEAVING))]
     ids = {str(vm.id) for vm in vms}
     # A VM and its successor are one member.

@@ -18,6 +18,10 @@ from .references import matches
 from .sites import Site
 
 
+def source_digest(origin: str) -> str:
+    return hashlib.sha256(origin.encode()).hexdigest()[:32]
+
+
 @dataclass(frozen=True)
 class Import:
     """A copy to make. `source` identifies it in the tag without giving away a signed URL."""
@@ -43,8 +47,7 @@ class ImportPlanner:
     arch: str
 
     def source_of(self, reference: Reference) -> str:
-        origin = reference.url or f"marketapp:{reference.marketapp}:{self.arch}"
-        return hashlib.sha256(origin.encode()).hexdigest()[:32]
+        return source_digest(reference.url or f"marketapp:{reference.marketapp}:{self.arch}")
 
     def apps_for(self, name: str) -> list[MarketApp]:
         """The ready builds for the architecture. One that is named for it comes before one with the plain name."""
