@@ -83,7 +83,13 @@ def user_pool(cloud: Cloud, user: Account) -> str:
 @read("grouppool.info")
 def group_pool(cloud: Cloud, user: Account) -> str:
     visible = (group for group in cloud.groups if rights.may_use(cloud, user, cloud.groups, group))
-    return element("GROUP_POOL", *(element("GROUP", fields(ID=group.id, NAME=group.name)) for group in visible))
+    entries = (
+        element("GROUP", fields(ID=group.id, NAME=group.name))
+        + element("QUOTAS", fields(ID=group.id), quotas.quotas_xml(cloud, group))
+        for group in visible
+    )
+    defaults = element("DEFAULT_GROUP_QUOTAS", quotas.quotas_xml(cloud, Account(id=-1, name="default")))
+    return element("GROUP_POOL", *entries, defaults)
 
 
 @read("group.info")

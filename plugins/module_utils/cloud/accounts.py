@@ -80,6 +80,16 @@ def read_vm_operations(element: ET.Element, below: str = "") -> dict[str, str]:
     }
 
 
+def with_quotas(pool: ET.Element) -> list[ET.Element]:
+    """A pool lists its users or groups, their quotas and the defaults apart. Each becomes as if read by itself."""
+    quotas = {text(item, "ID"): item for item in pool.iterfind("QUOTAS")}
+    defaults = [item for item in pool if item.tag.startswith("DEFAULT_")]
+    accounts = [item for item in pool if item.tag in ("USER", "GROUP")]
+    for account in accounts:
+        account.extend([*(item for item in quotas.get(text(account, "ID"), ()) if item.tag != "ID"), *defaults])
+    return accounts
+
+
 def read_quotas(account: ET.Element) -> Iterator[Quota]:
     """The limits that bind a user or a group, with the defaults filled in."""
     holder = f"{account.tag.lower()} {account.findtext('NAME')}"

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from ..errors import AccessError, NoSuchObject, NotAuthorized
-from .accounts import Quota, User, read_quotas
+from .accounts import Quota, User, read_quotas, with_quotas
 from .bookmarks import STEADY_SECONDS, Bookmarks
 from .catalog import Catalog
 from .client import Client
@@ -120,6 +120,16 @@ class Snapshot:
     @cached_property
     def users(self) -> dict[int, Named]:
         return self._pool("userpool.info", _named)
+
+    @cached_property
+    def accounts(self) -> dict[int, User]:
+        """Every user that the caller can see. Two calls bring them, their quotas and those of their groups."""
+        users = {user.id: user for user in map(User.read, with_quotas(self._client.read("userpool.info")))}
+        users[self.caller.id] = self.caller
+        groups = {number(group, "ID"): group for group in with_quotas(self._client.read("grouppool.info"))}
+        for gid in {*groups, *(user.gid for user in users.values())} - {0}:
+            self._group_quotas.setdefault(gid, tuple(read_quotas(groups[gid])) if gid in groups else None)
+        return users
 
     def user(self, uid: int) -> User:
         if uid == self.caller.id:

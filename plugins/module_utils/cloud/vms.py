@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from .fields import Owned, listed_ids, number, owned_fields, text
 from .stock.documents import StockMark
-from .tags import Key
+from .tags import ATTRIBUTE, Key
 from .template import vector
 
 _ACTIVE = 3
@@ -109,6 +109,7 @@ class Vm(Owned):
     membership: tuple[int, str] | None  # Its VM group and role.
     router_id: int | None
     stock_mark: StockMark | None
+    has_tag_attribute: bool  # Also where `tag` is None, because it cannot be read.
     attributes: Mapping[str, str] = field(repr=False)  # Of the user template.
     context: Mapping[str, str] = field(repr=False)
     last_command: Mapping[str, str] = field(repr=False)
@@ -151,6 +152,7 @@ class Vm(Owned):
             membership=(int(member["VMGROUP_ID"]), member.get("ROLE", "")) if "VMGROUP_ID" in member else None,
             router_id=number(body, "VROUTER_ID") if text(body, "VROUTER_ID") else None,
             stock_mark=StockMark.read(element.find("USER_TEMPLATE")),
+            has_tag_attribute=element.find("USER_TEMPLATE/" + ATTRIBUTE) is not None,
             attributes=vector(element.find("USER_TEMPLATE")),
             context=vector(body.find("CONTEXT")),
             last_command=vector(body.find("QEMU_GA_EXEC")),

@@ -231,6 +231,7 @@ def _scheduling(name: str, role: str, count: int, own: Input, variables: Input) 
         rank=values.get("rank", "").strip(),
         placed_by=values["placed_by"],
         own_keys=frozenset(own),
+        survive="" if role == SEED else _domain_kind(variables["deployment"].get("survive", "")),
     )
 
 

@@ -12,14 +12,14 @@ from ..findings import Findings, Path, variable_path
 from ..wording import did_you_mean, listed
 from .build import group_named, group_names
 from .kubernetes_schema import RESERVED_CONFIG
-from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, WORKER, Deployment, Group
+from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, SEED, SURVIVE, WORKER, Deployment, Group
 
 _LONGEST_HOSTNAME = 63
 _LEAST_MEMORY, _LEAST_MEMORY_FOR_KUBERNETES = 128, 1024
 
 
 def check_consistency(deployment: Deployment, findings: Findings) -> None:
-    for check in (_names, _networks, _avoided_groups, _totals, _public_address, _kubernetes):
+    for check in (_names, _networks, _avoided_groups, _totals, _public_address, _kubernetes, _survival):
         check(deployment, findings)
     for group in deployment.groups:
         _shape(deployment, group, findings)
@@ -104,6 +104,16 @@ def _kubernetes(deployment: Deployment, findings: Findings) -> None:
     if deployment.provisioner.installs_rke2 and not (deployment.group(ROUTER).count or deployment.kubernetes.endpoint):
         message = "With no router, the API is reached at a control-plane node's private address."
         findings.advise("input", (ROUTER, "enabled"), message, "Route to it, or set oneks_kubernetes.endpoint.")
+
+
+def _survival(deployment: Deployment, findings: Findings) -> None:
+    if deployment.survive == "datastore":
+        hint = "Use host, cluster or a host attribute. For datastores, use policy spread with spread_by datastore."
+        findings.error("input", SURVIVE, "deployment.survive cannot be datastore.", hint)
+    for group in (group for group in deployment.groups if deployment.survive and group.count and group.role != SEED):
+        if group.scheduling.placed_by != "plan":
+            message = "OpenNebula's scheduler does not know deployment.survive, so it cannot pick the hosts."
+            findings.error("input", group.origin("placed_by"), message, "Remove placed_by, or deployment.survive.")
 
 
 def _shape(deployment: Deployment, group: Group, findings: Findings) -> None:

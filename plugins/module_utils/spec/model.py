@@ -14,6 +14,7 @@ from .traits import Traits
 ROUTER, SEED, CONTROL_PLANE, WORKER = "router", "seed", "control_plane", "worker"
 LOAD_BALANCER = "LOAD_BALANCER"  # The VMs that Cluster API's cloud controller makes. No group's name has capitals.
 DEPLOYMENT_SCHEDULING: Path = ("deployment", "scheduling")
+SURVIVE: Path = ("deployment", "survive")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Scheduling:
     rank: str
     placed_by: str
     own_keys: frozenset[str]
+    survive: str = ""  # The deployment's kind of domain, which a host must then be in. The seed has none.
 
     @property
     def uses_domains(self) -> bool:
@@ -141,6 +143,8 @@ class Group:
 
     def origin(self, key: str) -> Path:
         """Where the user wrote a scheduling key."""
+        if key == SURVIVE[-1]:
+            return SURVIVE
         own = key in self.scheduling.own_keys
         return (*self.path, "scheduling", key) if own else (*DEPLOYMENT_SCHEDULING, key)
 
@@ -207,6 +211,11 @@ class Deployment:
     @property
     def name(self) -> str:
         return self.identity.name
+
+    @property
+    def survive(self) -> str:
+        """The kind of domain of which any one may be lost. Empty without that rule."""
+        return self.group(CONTROL_PLANE).scheduling.survive
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)

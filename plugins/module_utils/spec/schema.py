@@ -204,6 +204,13 @@ VARIABLES: dict[str, Schema] = {
             "networks": mapping("The two networks.", _NETWORKS),
             "datastores": _DATASTORES,
             "scheduling": SCHEDULING,
+            "survive": {
+                **_ATTRIBUTE,
+                "description": (
+                    "A hard rule: host, cluster or a host attribute such as RACK. After the loss of any one such "
+                    "domain, etcd keeps its quorum, a router still runs, and the rest has room for the lost VMs."
+                ),
+            },
         },
         required=["cluster"],
     ),
