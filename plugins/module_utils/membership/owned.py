@@ -100,7 +100,7 @@ class OwnedObjects:
 
     @cached_property
     def templates(self) -> list[Template]:
-        return self.own(self.snapshot.templates.values())
+        return self.own(self.snapshot.templates.tagged(self.name))
 
     def by_kind(self) -> dict[str, Sequence[Owned]]:
         """All that a deployment can own, in the order of creation. Handing over and destroying both go by this."""
