@@ -41,7 +41,7 @@ def test_registries_reach_every_node_and_their_secrets_no_record(world, tmp_path
     assert "H4sI" not in shown  # How the base64 of any gzip starts.
 
     written(tmp_path, "ca.pem", PEM * 2)
-    assert "differ from the variables: rke2_config." in json.dumps(made.operator.validate()["advice"])
+    assert "from the variables: kubernetes.registries changed" in json.dumps(made.operator.validate()["advice"])
 
 
 def test_manifests_are_kept_in_step_on_the_servers(world, tmp_path):

@@ -36,7 +36,8 @@ argument_specs:
           They are not touched.
         type: raw
       deployment:
-        description: Where the Kubernetes cluster runs.
+        description: Where the Kubernetes cluster runs. Its keys are cluster, networks, datastores, scheduling,
+          survive. docs/variables.md describes them.
         type: raw
       oneks_control_plane:
         description: The control-plane nodes. Its keys are flavour, count, cpu, vcpu, memory, disk_size,
