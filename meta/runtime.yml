@@ -5,6 +5,7 @@ action_groups:
     - oneks_audit
     - oneks_backup
     - oneks_discover
+    - oneks_fleet
     - oneks_info
     - oneks_kubernetes
     - oneks_rebalance

@@ -18,6 +18,7 @@ from plugins.modules import (
     oneks_audit,
     oneks_backup,
     oneks_discover,
+    oneks_fleet,
     oneks_rebalance,
     oneks_restore,
     oneks_upgrade,
@@ -42,6 +43,7 @@ ROLES = {
     "upgrade": (oneks_upgrade, "Roll out a changed size, image, configuration or version"),
     "backup": (oneks_backup, "Take a snapshot of etcd off the servers, and write all that a restore needs"),
     "restore": (oneks_restore, "Rebuild a lost control plane from a backup"),
+    "fleet": (oneks_fleet, "Show what would stop each Kubernetes cluster on the cloud, and how far each can grow"),
     "discover": (oneks_discover, "Show the clusters, networks and datastores that can be used"),
 }
 _OWN_OPTIONS = {"validate": {"show_plan": {"description": "Whether the plan is shown as a table.", "default": True}}}

@@ -20,6 +20,13 @@ extends_documentation_fragment:
   - oneks.cluster.module.reading
   - oneks.cluster.deployment
 options:
+  domains:
+    description:
+      - The host attributes that count as fault domains, beside hosts, clusters and datastores.
+      - By default RACK, and each attribute that a deployment spreads by or must survive.
+    type: list
+    elements: str
+    version_added: 1.1.0
   picture:
     description:
       - Where to write an HTML page that shows the clusters, domains, hosts and VMs. It is written in check mode too.
@@ -72,9 +79,24 @@ what_if:
     quorum:
       description: Whether etcd would keep its quorum.
       type: bool
+    router:
+      description: Whether a router would still run. True for a deployment that has none.
+      type: bool
+      version_added: 1.1.0
     room:
       description: Whether the rest could take those VMs within the rules. Null where that is not known.
       type: bool
+single_points:
+  description: Each domain whose loss alone stops the cluster, as in RV(oneks.cluster.oneks_fleet#module:clusters).
+  returned: where the deployment could be read
+  type: list
+  elements: dict
+  version_added: 1.1.0
+headroom:
+  description: How many more VMs of each group of nodes would fit, if no other group grows. Null where unknown.
+  returned: where the deployment could be read
+  type: dict
+  version_added: 1.1.0
 vms:
   description: The deployment's VMs, each as in RV(oneks.cluster.oneks_vm#module:vms).
   returned: success

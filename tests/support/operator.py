@@ -7,6 +7,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from plugins.module_utils.lifecycle.run import Run
 from plugins.module_utils.operations.audit import AUDIT
 from plugins.module_utils.operations.discover import DISCOVER
+from plugins.module_utils.operations.fleet import FLEET
 from plugins.module_utils.operations.groups import KUBERNETES, VM
 from plugins.module_utils.operations.info import INFO
 from plugins.module_utils.operations.maintenance import REBALANCE, UPGRADE
@@ -66,6 +67,9 @@ class Operator:
 
     def discover(self):
         return self.succeed(DISCOVER)
+
+    def fleet(self, **options):
+        return self.succeed(FLEET, **options)
 
     def destroy(self, **options):
         return self.vm(state="absent", **options)

@@ -12,8 +12,11 @@ from ..kubernetes.certificates import check_certificates
 from ..kubernetes.nodes import read_nodes
 from ..lifecycle.run import Run
 from ..placement.checks.registry import Occasion, run_checks
+from ..placement.checks.survival import check_survival
 from ..placement.existing.members import find_members
 from ..placement.explain.what_if import what_if
+from ..placement.fleet.headroom import Headroom
+from ..placement.fleet.overview import headroom_of
 from ..placement.model.formulation import formulate
 from ..placement.planner import current_context
 from ..placement.rebalance.moves import try_rebalancing
@@ -23,10 +26,12 @@ from ..provisioners.by_name import read_input
 from ..provisioners.joining import is_up
 from ..provisioners.labelling import has_stale_labels, node_of, node_vms
 from ..provisioners.stock.nodes import Nodes
+from ..report.fleet import headroom_lines, loss_result, single_points_result
 from ..report.picture import Picture
 from ..report.results import Result, findings_result, vm_result
 from ..report.text import findings_lines, loss_lines
 from ..wording import counted
+from .domains import DOMAINS, domain_attributes
 from .operation import READING, Operation
 
 
@@ -37,25 +42,21 @@ def _audit(run: Run) -> Result:
     members, name = find_members(context), context.owned.name
     if context.owned.vms:
         run_checks(Occasion.AUDIT, context, members, findings)
+        check_survival(context, members, findings, run.options["solver_timeout"])
         try_rebalancing(context, members, findings, time.monotonic() + run.options["solver_timeout"])
         healthy = _check_nodes(run, context, findings)
     else:
         message = f"User {context.owned.owner.name} has no deployment called {name}: all its VMs are missing."
         findings.error("hosts", ("name",), message, "Run oneks.cluster.site, or correct oneks_name.")
-    losses = [
-        {
-            "kind": i.kind,
-            "domain": i.domain,
-            "vms": [vm.name for vm in i.vms],
-            "quorum": i.keeps_quorum,
-            "room": i.has_room,
-        }
-        for i in what_if(context, members, healthy, time.monotonic() + run.options["solver_timeout"])
-    ]
+    attributes = domain_attributes(run, context.snapshot, [context.deployment], findings)
+    found = list(what_if(context, members, healthy, attributes, time.monotonic() + run.options["solver_timeout"]))
+    losses = [loss_result(loss, has_room) for loss, has_room in found]
+    headroom = headroom_of(context, context.owned.vms, Headroom(context.snapshot))
     vms = [vm_result(vm, context.snapshot) for vm in context.owned.vms]
     result = {"compliant": not findings.errors, **findings_result(findings), "what_if": losses, "vms": vms}
+    result |= {"single_points": single_points_result(loss for loss, _room in found), "headroom": headroom}
     verdict = f"has {counted(len(findings.errors), 'problem')}" if findings.errors else "keeps its policy"
-    lines = [f"Deployment {name} {verdict}.", *findings_lines(result), *loss_lines(losses)]
+    lines = [f"Deployment {name} {verdict}.", *findings_lines(result), *loss_lines(losses), *headroom_lines(headroom)]
     if run.options["picture"]:
         candidate_hosts = formulate(context, members, [], every_group=True).candidate_hosts
         result["picture"] = Picture(lines[0], findings, context, vms, candidate_hosts).write(run.options["picture"])
@@ -89,4 +90,4 @@ def _check_nodes(run: Run, context: Context, findings: Findings) -> set[Vm]:
     return healthy
 
 
-AUDIT = Operation({**READING, "picture": {"type": "path"}}, _audit)
+AUDIT = Operation({**READING, **DOMAINS, "picture": {"type": "path"}}, _audit)

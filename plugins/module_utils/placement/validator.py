@@ -16,9 +16,11 @@ from .checks.registry import Occasion, run_checks
 from .existing.drift import drift
 from .existing.members import Members, find_members
 from .existing.removals import Cause, Removal, find_obstacles
-from .explain.diagnosis import Diagnosis
+from .explain.diagnosis import Diagnosis, Shortfall
+from .explain.survival import survival_shortfalls
 from .model.budget import check_limits
 from .model.formulation import formulate
+from .model.survival import attempt_to_survive, can_prove_survival, was_proved
 from .resolve.context import Context
 from .resolve.shared_limits import SharedLimit
 from .resolve.sites import find_site
@@ -31,6 +33,12 @@ from .verdict import Intent, Plan, PlannedVm, Verdict
 def context_of(deployment: Deployment, owned: OwnedObjects, location: Location, findings: Findings) -> Context | None:
     home = find_site(location, owned.snapshot, findings, ("public", "private"))
     return Context(deployment, owned, home) if home else None
+
+
+@dataclass(frozen=True)
+class _Solution:
+    assignment: Assignment
+    shortfalls: Sequence[Shortfall] = ()  # The losses that it does not survive, where none survives them all.
 
 
 @dataclass(frozen=True)
@@ -47,18 +55,21 @@ class Validator:
         stated = formulate(context, members, limits, self.intent.excluded, every_group=self.intent.explain)
         verdict = Verdict(findings, context, candidate_hosts=stated.candidate_hosts)
         try:
-            assignment = self._as_first_planned(context, members, limits, stated.problem) or self._solved(
-                context, stated.problem
+            solution = self._as_first_planned(context, members, limits, stated.problem) or self._solved(
+                context, members, stated.problem
             )
         except OutOfTime:
             verdict.is_undecided = True
             message = f"The search for a placement ran out of time after {self.intent.seconds:g} seconds."
             findings.error("hosts", ("deployment",), message, "Raise oneks_solver_timeout, or leave more room.")
             return verdict
-        if assignment is None:
+        if solution is None:
             verdict.shortfalls = Diagnosis(context, members, limits, self.intent.excluded, self.deadline).shortfalls()
+        elif solution.shortfalls and not was_proved(context):
+            verdict.shortfalls = list(solution.shortfalls)
         elif not findings.errors:
-            vms = _planned_vms(context, members, assignment)
+            findings.advice += (shortfall.finding for shortfall in solution.shortfalls)
+            vms = _planned_vms(context, members, solution.assignment)
             verdict.plan = Plan(context, members, vms, [*members.removals, *self._outdated(context, vms)])
             _advise_on_the_control_plane(verdict.plan, findings)
         return verdict
@@ -69,8 +80,13 @@ class Validator:
         checked = self._checked(deployment, deployment.candidates[0], findings)
         if checked is None or any(error not in despite.errors for error in findings.errors):
             return False
+        context, members, _limits = checked
+        problem = formulate(*checked, self.intent.excluded).problem
         with suppress(OutOfTime):
-            return is_feasible(formulate(*checked, self.intent.excluded).problem, self.deadline)
+            if not can_prove_survival(context):
+                return is_feasible(problem, self.deadline)
+            attempt = attempt_to_survive(context, members, problem, self.deadline)
+            return attempt is not None and not attempt.failures
         return False
 
     def _checked(
@@ -95,16 +111,22 @@ class Validator:
                 if is_elsewhere or drift(context, planned.group, vm):
                     yield Removal(vm, Cause.NEVER_RAN)
 
-    def _solved(self, context: Context, problem: Problem) -> Assignment | None:
+    def _solved(self, context: Context, members: Members, problem: Problem) -> _Solution | None:
         # A seed may use a host before the workers that avoid it, but that reads like a broken rule.
         strict = replace(problem, apart=context.deployment.avoiding_pairs())
-        if len(strict.apart) > len(problem.apart) and (assignment := solve(strict, self.deadline)):
-            return assignment
-        return solve(problem, self.deadline)
+        solution = self._solution(context, members, strict) if len(strict.apart) > len(problem.apart) else None
+        return solution if solution and not solution.shortfalls else self._solution(context, members, problem)
+
+    def _solution(self, context: Context, members: Members, problem: Problem) -> _Solution | None:
+        if not can_prove_survival(context):
+            assignment = solve(problem, self.deadline)
+            return None if assignment is None else _Solution(assignment)
+        attempt = attempt_to_survive(context, members, problem, self.deadline)
+        return _Solution(attempt.assignment, survival_shortfalls(context, members, attempt)) if attempt else None
 
     def _as_first_planned(
         self, context: Context, members: Members, limits: Sequence[SharedLimit], problem: Problem
-    ) -> Assignment | None:
+    ) -> _Solution | None:
         """Each role plans afresh. Midway through a first build, this arrives at the plan that validation showed."""
         groups = context.deployment.groups
         started = [group for group in groups if members.kept[group.name]]
@@ -112,10 +134,10 @@ class Validator:
             return None
         everything = list(context.owned.vms)
         fresh = Members(wanted={group.name: group.count for group in groups}, gone_by_stage=(everything, everything))
-        first = self._solved(context, formulate(context, fresh, limits, self.intent.excluded).problem)
-        if first is None:
+        solution = self._solved(context, fresh, formulate(context, fresh, limits, self.intent.excluded).problem)
+        if solution is None or solution.shortfalls:
             return None
-        assignment = {}
+        first, assignment = solution.assignment, {}
         for demand in problem.demands:
             still_open = {slot.spot: slot for slot in demand.slots}
             assignment[demand.group] = [still_open[s.spot] for s in first[demand.group] if s.spot in still_open]
@@ -124,7 +146,7 @@ class Validator:
             == Counter(slot.spot.host for slot in first.get(g.name, ()))
             for g in started
         )
-        return assignment if is_on_course and is_valid(problem, assignment) else None
+        return _Solution(assignment) if is_on_course and is_valid(problem, assignment) else None
 
 
 def _planned_vms(context: Context, members: Members, assignment: Assignment) -> list[PlannedVm]:

@@ -31,6 +31,9 @@ summary { margin-bottom: 6px; cursor: pointer }
 .domain { max-width: 100%; padding: 8px; border-radius: 8px; background: #edf1f6 }
 .host { width: 232px; padding: 8px; border: 1px solid #b9c2d0; border-radius: 6px; background: #fff }
 .host.rejected { border-style: dashed; background: #f7f7f7; color: #5a6577 }
+.weak { outline: 2px solid #c22f2f }
+table { margin: 12px 0; border-collapse: collapse }
+th, td { padding: 3px 16px 3px 0; border-bottom: 1px solid #dfe4ec; text-align: left; overflow-wrap: normal }
 .gauge { display: flex; flex-wrap: wrap; justify-content: space-between; margin-bottom: 4px; font-size: 11px }
 .gauge b { display: flex; width: 100%; height: 6px; overflow: hidden; border-radius: 3px; background: #dfe4ec }
 .before { background: #7d8899 }

@@ -65,12 +65,13 @@ def move_lines(moves: Sequence[Result]) -> list[str]:
 
 
 def loss_lines(losses: Sequence[Result]) -> list[str]:
-    words = {True: "yes", False: "NO", None: "unknown"}
-    worst_first = sorted(losses, key=lambda loss: (loss["quorum"], loss["room"] is not False))
-    rows = [(f"{i['kind']} {i['domain']}", len(i["vms"]), words[i["quorum"]], words[i["room"]]) for i in worst_first]
-    return capped(table(("IF THIS IS LOST", "VMS LOST", "QUORUM KEPT", "ROOM ELSEWHERE"), rows)) if rows else []
+    words, keys = {True: "yes", False: "NO", None: "unknown"}, ("quorum", "router", "room")
+    worst_first = sorted(losses, key=lambda loss: [loss[key] is not False for key in keys])
+    rows = [(f"{i['kind']} {i['domain']}", len(i["vms"]), *(words[i[key]] for key in keys)) for i in worst_first]
+    header = "IF THIS IS LOST", "VMS LOST", "QUORUM KEPT", "ROUTER KEPT", "ROOM ELSEWHERE"
+    return capped(table(header, rows)) if rows else []
 
 
-def capped(lines: list[str]) -> list[str]:
-    extra = len(lines) - _MOST_ROWS
-    return [*lines[:_MOST_ROWS], f"... and {extra:,} more, which the module's result has."] if extra > 1 else lines
+def capped(lines: Sequence[str], most: int = _MOST_ROWS) -> list[str]:
+    extra = len(lines) - most
+    return [*lines[:most], f"... and {extra:,} more, which the module's result has."] if extra > 1 else list(lines)

@@ -131,6 +131,10 @@ argument_specs:
           missing, it runs as any other module. By default true.
         type: raw
         default: true
+      oneks_domains:
+        description: The host attributes that count as fault domains, beside hosts, clusters and datastores.
+          By default RACK, and each attribute that a deployment spreads by or must survive.
+        type: raw
       oneks_picture:
         description: Where to write an HTML page that shows the clusters, domains, hosts and VMs. It is
           written in check mode too.

@@ -12,6 +12,8 @@
         compliant: "{{ oneks_audit_result.compliant | default(false) }}"
         errors: "{{ oneks_audit_result.errors | default([]) }}"
         what_if: "{{ oneks_audit_result.what_if | default([]) }}"
+        single_points: "{{ oneks_audit_result.single_points | default([]) }}"
+        headroom: "{{ oneks_audit_result.headroom | default({}) }}"
     aggregate: false
 
 - name: Give the findings

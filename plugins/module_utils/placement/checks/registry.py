@@ -36,6 +36,7 @@ from .stock import (
     check_stock_vm_groups,
 )
 from .supplies import check_persistent_images, check_room_on_datastores, check_targets
+from .survival import check_domains_are_known, check_survival_can_be_proved
 from .usability import check_locks, check_what_comes_along
 
 Checker = Callable[[Context, Members, Findings], None]
@@ -68,6 +69,8 @@ CHECKS: dict[Checker, Occasion] = {
     check_creation_rights: VALIDATION | REPLACEMENT,
     check_restricted_attributes: VALIDATION | REPLACEMENT,
     check_hidden_hosts: VALIDATION,
+    check_survival_can_be_proved: VALIDATION | AUDIT,
+    check_domains_are_known: VALIDATION,
     check_vdc: VALIDATION,
     check_targets: VALIDATION | REPLACEMENT,
     check_persistent_images: VALIDATION | REPLACEMENT,

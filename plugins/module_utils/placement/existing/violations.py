@@ -22,6 +22,7 @@ class Violation:
     path: Path
     vms: tuple[Vm, ...]
     message: str
+    hint: str = ""  # What would help where no move does, if that is known.
 
 
 def find_violations(context: Context, members: VmsByGroup) -> list[Violation]:

@@ -10,7 +10,7 @@ from ...spec.model import Group
 from ..expressions.rank import parse_rank
 from ..resolve.consumption import planned_consumption
 from ..resolve.context import Context
-from ..resolve.shared_limits import SharedLimit
+from ..resolve.shared_limits import SharedLimit, charges
 from ..resolve.targets import Store, Target
 from ..solver.problem import Resource, Slot, Uses
 from .hardware import NO_CELL, Hardware, cell_room, wasted_devices
@@ -73,8 +73,7 @@ class HostFinder:
         return self._verdicts[key]
 
     def _limit_uses(self, target: Target, store: Store | None) -> Uses:
-        consumption = planned_consumption(self._context, target, store)
-        return tuple((limit.resource, amount) for limit in self._limits if (amount := limit.charge(consumption)))
+        return charges(self._limits, planned_consumption(self._context, target, store))
 
     def _slots(self, target: Target, hosts: Sequence[Host], store: Store | None) -> Iterator[Slot]:
         group, cluster_id, shared = target.group, target.site.cluster.id, self._limit_uses(target, store)

@@ -14,6 +14,7 @@ from ..expressions.requirement import parse_requirement
 from ..resolve.architectures import FIRMWARE
 from .reasons import Reason
 
+UNPINNED = "!(PIN_POLICY = PINNED)"
 _LOAD = re.compile(r"(?:FREE|USED)_\w+|\w+_USAGE|(?:RUNNING|CURRENT)_VMS|NET[RT]X|^VMS/")
 
 
@@ -48,7 +49,7 @@ def _any_host(hosts: tuple[str | int, ...]) -> str:
 def _pinning(group: Group) -> HostFilter:
     if group.is_pinned:
         return HostFilter("topology", "PIN_POLICY = PINNED", Reason("is not set up for pinned VMs"), is_implied=True)
-    return HostFilter("topology", "!(PIN_POLICY = PINNED)", Reason("takes pinned VMs only"), is_implied=True)
+    return HostFilter("topology", UNPINNED, Reason("takes pinned VMs only"), is_implied=True)
 
 
 def _host_lists(scheduling: Scheduling) -> Iterator[HostFilter]:
@@ -82,6 +83,8 @@ def _attributes(scheduling: Scheduling) -> Iterator[HostFilter]:
         yield HostFilter("attributes", equals(name, value), Reason(f"does not have {name} = {shortened(value)}"))
     if name_of_domain := scheduling.domain_attribute:
         yield HostFilter("spread_by", f'{name_of_domain} = "?*"', Reason(f"lacks the attribute {name_of_domain}"))
+    if (name := scheduling.survive).isupper() and name != name_of_domain:
+        yield HostFilter("survive", f'{name} = "?*"', Reason(f"lacks the attribute {name}"))
 
 
 def _requirements(scheduling: Scheduling) -> Iterator[HostFilter]:

@@ -43,7 +43,7 @@ def check_limits(context: Context, members: Members, findings: Findings) -> list
     released = [[actual_consumption(vm) for vm in gone] for gone in members.gone_by_stage]
     undecided, short = [], []
     limits = find_limits(context, targets, findings)
-    callers = {limit.resource: limit for limit in quota_limits(context, context.snapshot.caller, findings)}
+    callers = {limit.resource: limit for limit in quota_limits(context.snapshot, context.snapshot.caller, findings)}
     for limit in limits:
         # An imported image stays the caller's, so another owner's quota does not pay for it.
         fixed = limit.charge(router if limit.check == "quota" and callers.pop(limit.resource, None) is None else once)

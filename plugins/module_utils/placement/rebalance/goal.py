@@ -29,30 +29,23 @@ class _Counts:
 
 def find_goal(problem: MoveProblem, most_moves: int | None, deadline: float, polish: bool) -> Goal:
     """Without `polish`, it minds the hard rules and the number of moves, and nothing else."""
-    model = _Model(problem)
-    if most_moves is not None:
-        model.program.at_most(dict.fromkeys(model.arrivals.values(), 1), most_moves)
-    values = model.program.minimise(model.objectives(polish), deadline, dict.fromkeys(model.departures, 0))
-    if values is None:
+    model = GoalModel(problem, most_moves)
+    if (goal := model.solved(model.objectives(polish), deadline)) is None:
         raise OutOfTime  # To leave everything where it is would be an answer, so this proves nothing.
-    arrivals: dict[VmClass, list[Spot]] = defaultdict(list)
-    for (vm_class, spot), variable in model.arrivals.items():
-        arrivals[vm_class] += [spot] * values[variable]
-    leavers = [index for variable, alike in model.departures.items() for index in alike[::-1][: values[variable]]]
-    return [Relocation(index, arrivals[problem.vms[index].vm_class].pop(0)) for index in sorted(leavers)]
+    return goal
 
 
 def _nth_arrival(gigabytes: float, earlier: int) -> float:
     return (earlier + 1) / gigabytes
 
 
-class _Model:
-    def __init__(self, problem: MoveProblem) -> None:
+class GoalModel:
+    def __init__(self, problem: MoveProblem, most_moves: int | None) -> None:
         self.problem, self.program = problem, Program()
         self.arrivals: dict[tuple[VmClass, Spot], int] = {}
         self.departures: dict[int, list[int]] = {}
         self._counts: dict[str, _Counts] = defaultdict(_Counts)
-        self._usage: dict[Resource, dict[int, float]] = defaultdict(dict)
+        self.usage: dict[Resource, dict[int, float]] = defaultdict(dict)
         classes: dict[VmClass, dict[PlacedVm, list[int]]] = defaultdict(lambda: defaultdict(list))
         self._freeable = Counter({resource: max(0, free) for resource, free in problem.free.items()})
         for index, vm in enumerate(problem.vms):
@@ -60,12 +53,24 @@ class _Model:
             classes[vm.vm_class][vm].append(index)
         for vm_class, members in classes.items():
             self._add(vm_class, members)
-        for resource, terms in self._usage.items():
+        for resource, terms in self.usage.items():
             self.program.at_most(terms, max(0, problem.free.get(resource, 0)))
         self._spread()
         self._avoid()
         for number, names in enumerate(problem.together):
             self._share_a_host(names, is_intact=number in problem.intact_sets)
+        if most_moves is not None:
+            self.program.at_most(dict.fromkeys(self.arrivals.values(), 1), most_moves)
+        self.located = {group: counts.sound + counts.tolerated for group, counts in self._counts.items()}
+
+    def solved(self, objectives: Sequence[Terms], deadline: float) -> Goal | None:
+        if (values := self.program.minimise(objectives, deadline, dict.fromkeys(self.departures, 0))) is None:
+            return None
+        arrivals: dict[VmClass, list[Spot]] = defaultdict(list)
+        for (vm_class, spot), variable in self.arrivals.items():
+            arrivals[vm_class] += [spot] * values[variable]
+        leavers = [index for variable, alike in self.departures.items() for index in alike[::-1][: values[variable]]]
+        return [Relocation(index, arrivals[self.problem.vms[index].vm_class].pop(0)) for index in sorted(leavers)]
 
     def objectives(self, polish: bool) -> list[Terms]:
         destinations = {n: vm_class.destinations[spot] for (vm_class, spot), n in self.arrivals.items()}
@@ -122,14 +127,14 @@ class _Model:
             counts.tolerated.append((vm.spot, tolerated))
             self.departures[leaving], balance[leaving] = alike, -1
             for resource, amount in vm.holds:
-                self._usage[resource][leaving] = -amount
+                self.usage[resource][leaving] = -amount
         for spot, destination in vm_class.destinations.items():
             room = (self._freeable[resource] // amount for resource, amount in destination.uses)
             arriving = self.arrivals[vm_class, spot] = program.variable(min(size, *room) if destination.uses else size)
             counts.arriving.append((spot, arriving))
             balance[arriving] = 1
             for resource, amount in destination.uses + destination.seats:
-                self._usage[resource][arriving] = amount
+                self.usage[resource][arriving] = amount
         program.exactly(balance, 0)
 
     def _spread(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,12 +16,16 @@ from ..existing.violations import Violation, find_violations, misplaced
 from ..filters.candidates import HostFinder
 from ..filters.hardware import Hardware
 from ..model.formulation import coexisting_pairs, free_capacity
+from ..model.survival import can_prove_survival, held_by, survival_of
+from ..model.survival_faults import survival_fault
 from ..resolve.context import Context
-from ..solver.problem import Spot, Uses
+from ..solver.problem import Spot
+from ..solver.survival import first_of_each
 from .migrations import clusters_in_reach, datastore_of, uses_on
 from .placement import Placement
-from .problem import Destination, MoveProblem, PlacedVm, Policy, Relocation, VmClass
+from .problem import Destination, MoveProblem, PlacedVm, Policy, Relocation, SurvivalRule, VmClass
 from .replacements import check_successors
+from .surviving import standing_after
 
 _ABANDONED = ("disabled", "failed", "offline")
 
@@ -59,18 +63,36 @@ class MoveModel:
             for vm in self._placed[group.name]:
                 if spot := context.spot_of(group, vm):
                     may_stay = vm.id not in astray and not self._why_it_must_leave(vm)
-                    vms.append(PlacedVm(self._class_of(group, vm), spot, self._holds(group, vm), may_stay))
+                    holds = held_by(context, self._hardware, group, vm)
+                    vms.append(PlacedVm(self._class_of(group, vm), spot, holds, may_stay))
         policies = {
             g.name: Policy(g.scheduling.policy, g.scheduling.max_per_domain, context.weights(g)) for g in self.groups
         }
         free = free_capacity(context, self.groups, self._hardware, [], [])
-        return MoveProblem(vms, free, policies, deployment.together_sets(), coexisting_pairs(deployment))
+        together, apart = deployment.together_sets(), coexisting_pairs(deployment)
+        return MoveProblem(vms, free, policies, together, apart, self._survivals())
 
-    def violations_after(self, steps: Sequence[Relocation]) -> list[Violation]:
+    def _survivals(self) -> list[SurvivalRule]:
+        """The spare room is for the VMs of a host that is out. After a failure, they must above all run again."""
+        if not can_prove_survival(self.context):
+            return []
+        survival = survival_of(self.context, {name: len(vms) for name, vms in self._placed.items()})
+        hosts = [host for host in map(self.context.host_of, self.vms) if host]
+        return [SurvivalRule(survival, all(host.is_reachable for host in hosts), not any(h.trouble for h in hosts))]
+
+    def _failures_after(self, placement: Placement, deadline: float) -> Iterator[Violation]:
+        for standing in (standing_after(rule.survival, placement) for rule in self.problem.survivals):
+            for failure in first_of_each(standing.failures(deadline)):
+                fault = survival_fault(self.context, standing, failure)
+                vms = (vm for vm in self.vms if failure.group in (None, vm.group))
+                yield Violation(fault.path, tuple(vms), fault.message, fault.hint)
+
+    def violations_after(self, steps: Sequence[Relocation], deadline: float) -> list[Violation]:
         """With each VM on a host that it must leave."""
         placement, found = Placement(self.problem, steps), []
+        failures = list(self._failures_after(placement, deadline))
         if not placement.cost().violations:
-            return []
+            return failures
         members: dict[str, list[Vm]] = {group.name: [] for group in self.groups}
         for vm, (_class, spot, _holds, _may_stay) in zip(self.vms, placement.vms, strict=True):
             host = self.context.snapshot.hosts.get(spot.host)
@@ -79,7 +101,7 @@ class MoveModel:
             members[vm.group].append(moved)
             if why := self._why_it_must_leave(moved):
                 found.append(Violation((), (moved,), f"{vm.name} is on host {host}, which {why}."))
-        return [*found, *find_violations(self.context, members)]
+        return [*found, *find_violations(self.context, members), *failures]
 
     def may_still_run(self, vm: Vm) -> bool:
         """Of a server that does not answer. A second one with its identity would harm etcd."""
@@ -151,11 +173,3 @@ class MoveModel:
                 spot = self.context.spot(group, slot.spot.cluster, host.id, datastore.id)
                 destinations[spot] = Destination(uses, False, slot.rank)
         return destinations
-
-    def _holds(self, group: Group, vm: Vm) -> Uses:
-        host = self.context.host_of(vm)
-        has_its_devices = host is not None and vm.pci_count == len(group.pci)
-        devices = (
-            [use for use in self._hardware.uses(group, host) if use[0][0] == "pci"] if host and has_its_devices else []
-        )
-        return (("cpu", vm.host_id), vm.cpu), (("memory", vm.host_id), vm.memory), *devices

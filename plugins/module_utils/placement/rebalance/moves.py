@@ -20,6 +20,7 @@ from .obstacles import Obstacles
 from .placement import Placement
 from .problem import Relocation
 from .sequence import find_steps
+from .surviving import SurvivalKeeper
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,9 @@ def plan_moves(
     """`begun` is the rest of an earlier plan, which is kept for as long as it still works."""
     model = MoveModel(context, members, request)
     try:
-        steps = _still_good(model, begun) or find_steps(model.problem, request.most_moves, deadline)
+        steps = _still_good(model, begun, deadline) or find_steps(model.problem, request.most_moves, deadline)
         obstacles = Obstacles(model, steps, deadline)
-        left = [f"{found.message} {obstacles.why_left(found)}" for found in model.violations_after(steps)]
+        left = [f"{found.message} {obstacles.why_left(found)}" for found in model.violations_after(steps, deadline)]
         is_at_limit = len(steps) == request.most_moves
         is_cut_short = is_at_limit and len(obstacles.trial(replace(request, most_moves=None)).steps) > len(steps)
     except OutOfTime:
@@ -78,7 +79,7 @@ def try_rebalancing(context: Context, members: Members, findings: Findings, dead
     with suppress(OutOfTime):
         is_refused = context.deployment.provisioner.seed_builds_cluster
         steps = [] if is_refused else find_steps(model.problem, None, deadline)
-        obstacles, left = Obstacles(model, steps, deadline), model.violations_after(steps)
+        obstacles, left = Obstacles(model, steps, deadline), model.violations_after(steps, deadline)
 
         def tried(finding: Finding) -> Finding:
             same = (found for found in left if found.path in ((), finding.path))
@@ -100,7 +101,7 @@ def _moves(model: MoveModel, steps: Sequence[Relocation]) -> list[Move]:
     return moves
 
 
-def _still_good(model: MoveModel, moves: Sequence[Move]) -> list[Relocation]:
+def _still_good(model: MoveModel, moves: Sequence[Move], deadline: float) -> list[Relocation]:
     placement, index_of = Placement(model.problem), {vm.id: index for index, vm in enumerate(model.vms)}
     before = placement.cost()
     for move in moves:
@@ -111,4 +112,7 @@ def _still_good(model: MoveModel, moves: Sequence[Move]) -> list[Relocation]:
         if destination is None or destination.replaces != move.replaces or not placement.admits(step):
             return []
         placement.take(step)
+    if moves and model.problem.survivals:
+        keeper = SurvivalKeeper(model.problem, deadline)
+        return placement.steps if keeper.price(placement.steps) < keeper.price([]) else []
     return placement.steps if placement.cost() < before else []

@@ -68,7 +68,7 @@ class Obstacles:
                 f"Moving {member.name} would risk etcd's quorum, since other control-plane nodes are not Ready."
             )
         else:
-            sentences.append(self._why_no_move(trial.model, vms[-1]))
+            sentences.append(violation.hint or self._why_no_move(trial.model, vms[-1]))
         return " ".join(filter(None, sentences))
 
     def trial(self, request: Request, unlocked: bool = False) -> _Trial:
@@ -80,7 +80,7 @@ class Obstacles:
                 members = replace(members, kept=kept)
             model = MoveModel(self._model.context, members, request)
             steps = find_steps(model.problem, None, self._deadline)
-            self._trials[key] = _Trial(model, steps, model.violations_after(steps))
+            self._trials[key] = _Trial(model, steps, model.violations_after(steps, self._deadline))
         return self._trials[key]
 
     def _what_to_allow(self, trial: _Trial) -> str:
@@ -110,7 +110,8 @@ class Obstacles:
         for slot in model.candidates[vm.group].slots:
             if slot.spot.host != vm.host_id and slot.spot.host >= 0:
                 if (reason := reason_against(slot.without("spread"))) is None:
-                    return f"No sequence of moves keeps every rule. {model.why_no_successor(vm)}".rstrip()
+                    also = ", deployment.survive among them" if model.problem.survivals else ""
+                    return f"No sequence of moves keeps every rule{also}. {model.why_no_successor(vm)}".rstrip()
                 reasons[slot.spot.host] = reason
         others = [reason for host_id, reason in reasons.items() if host_id != vm.host_id]
         why = f"of the other hosts, {summed_up(others)}" if others else "there is no other host"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ..solver.avoidance import avoided_by_group
 from ..solver.problem import Resource, Spot, Uses
+from ..solver.survival import Survival
 
 
 class Destination(NamedTuple):
@@ -56,6 +57,14 @@ class Policy:
     weights: Mapping[int, int] = field(default_factory=dict)
 
 
+class SurvivalRule(NamedTuple):
+    """Moves restore it where they can. The flags say what they may not give up for the sake of another rule."""
+
+    survival: Survival
+    keeps_quorum: bool = True  # And a router.
+    keeps_room: bool = True
+
+
 @dataclass(frozen=True)
 class MoveProblem:
     """A group's name is only a key, so the groups may be those of several deployments."""
@@ -65,6 +74,7 @@ class MoveProblem:
     policies: Mapping[str, Policy]
     together: Sequence[Sequence[str]] = ()
     apart: Sequence[tuple[str, str]] = ()
+    survivals: Sequence[SurvivalRule] = ()
 
     @cached_property
     def avoided(self) -> Mapping[str, set[str]]:

@@ -7,17 +7,21 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from ...cloud.vms import Vm
-from ...findings import Findings
+from ...findings import Finding, Findings
 from ..checks.registry import Occasion, run_checks
 from ..existing.members import Members
 from ..explain.diagnosis import Diagnosis
 from ..model.budget import check_limits
 from ..model.formulation import formulate
+from ..model.survival import attempt_to_survive, can_prove_survival, standing_of, was_proved
+from ..model.survival_faults import survival_fault
 from ..resolve.context import Context
 from ..resolve.shared_limits import SharedLimit
-from ..solver.problem import Spot
+from ..solver.problem import Problem, Spot
 from ..solver.program import OutOfTime
 from ..solver.solve import solve
+from ..solver.survival import first_of_each
+from ..solver.surviving import Attempt
 
 
 def check_successors(
@@ -54,10 +58,31 @@ class Replacements:
         if findings.errors:
             return [], " ".join(f"{error.message} {error.hint}" for error in findings.errors)
         try:
-            assignment = solve(formulate(self.context, members, limits, self.excluded).problem, self.deadline)
+            problem = formulate(self.context, members, limits, self.excluded).problem
+            if not can_prove_survival(self.context):
+                assignment = solve(problem, self.deadline)
+            elif (attempt := self._attempt(members, problem, list(vms))) and (fault := self._fault(attempt)):
+                return [], f"{fault.message} {fault.hint}"
+            else:
+                assignment = attempt.assignment if attempt else None
         except OutOfTime:
             return [], "The search for a placement ran out of time. Raise oneks_solver_timeout."
         if assignment is None:
             shortfalls = Diagnosis(self.context, members, limits, self.excluded, self.deadline).shortfalls()
             return [], " ".join(shortfall.finding.message for shortfall in shortfalls)
         return [slot.spot for slots in assignment.values() for slot in slots], ""
+
+    def _attempt(self, members: Members, problem: Problem, leaving: list[Vm]) -> Attempt | None:
+        """What counts is the placement once the old VMs have gone."""
+        kept = {name: [vm for vm in vms if vm not in leaving] for name, vms in members.kept.items()}
+        after = replace(members, kept=kept, gone_by_stage=(leaving, leaving))
+        return attempt_to_survive(self.context, after, problem, self.deadline)
+
+    def _fault(self, attempt: Attempt) -> Finding | None:
+        """A replacement need not restore what the cloud has taken away since the rule was proved."""
+        short: set[str | None] = set()
+        if attempt.failures and was_proved(self.context):
+            now = standing_of(self.context, self.members.kept).failures(self.deadline)
+            short = {failure.group for failure in first_of_each(now)}
+        new = (failure for failure in attempt.failures if failure.group not in short)
+        return next((survival_fault(self.context, attempt.standing, failure) for failure in new), None)

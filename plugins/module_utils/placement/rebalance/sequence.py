@@ -13,6 +13,7 @@ from .ordering import in_order
 from .placement import Cost, Placement
 from .problem import Goal, MoveProblem, Relocation
 from .search import search
+from .surviving import SurvivalKeeper
 
 # In VMs and destinations. Beyond this, the fewest moves and the very best balance would cost more than they give.
 _LARGEST_TO_POLISH = 120
@@ -29,10 +30,17 @@ class _Plan(NamedTuple):
 
 def find_steps(problem: MoveProblem, most_moves: int | None, deadline: float) -> list[Relocation]:
     """Steps are returned only if they leave things better than they are, so repeating this always comes to an end."""
+    is_small = len(problem.vms) + sum(len(item.destinations) for item in problem.classes) <= _LARGEST_TO_POLISH
+    steps = _by_the_policies(problem, most_moves, deadline, is_small)
+    if problem.survivals and most_moves != 0:
+        return SurvivalKeeper(problem, deadline).best(steps, most_moves, polish=is_small)
+    return steps
+
+
+def _by_the_policies(problem: MoveProblem, most_moves: int | None, deadline: float, is_small: bool) -> list[Relocation]:
     start = Placement(problem)
     if most_moves == 0 or _is_at_rest(start) or not _can_move(start):
         return []
-    is_small = len(problem.vms) + sum(len(item.destinations) for item in problem.classes) <= _LARGEST_TO_POLISH
     if is_small:
         return min(_exact_plans(problem, most_moves, deadline, polish=True), key=_Plan.price).steps
     goals = [[], *greedy_goals(problem)] if start.cost().violations else [[]]

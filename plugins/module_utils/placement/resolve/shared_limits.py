@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from ...cloud.accounts import Quota, User
 from ...cloud.fields import Named
+from ...cloud.snapshot import Snapshot
 from ...findings import Check, Findings, Path
 from ...wording import counted, cpus, listed, size
-from ..solver.problem import Resource
+from ..solver.problem import Resource, Uses
 from .addressing import Addressing
 from .consumption import WHOLE_METRICS, Consumption, scale_of
 from .context import Context
@@ -40,8 +41,13 @@ class SharedLimit:
         )
 
 
+def charges(limits: Iterable[SharedLimit], consumption: Consumption) -> Uses:
+    return tuple((limit.resource, amount) for limit in limits if (amount := limit.charge(consumption)))
+
+
 def find_limits(context: Context, targets: list[Target], findings: Findings) -> list[SharedLimit]:
-    limits = [*_leases(context, targets), *_space(targets), *quota_limits(context, context.owned.owner, findings)]
+    quotas = quota_limits(context.snapshot, context.owned.owner, findings)
+    limits = [*_leases(context, targets), *_space(targets), *quotas]
     return list({limit.resource: limit for limit in limits}.values())
 
 
@@ -89,25 +95,25 @@ def _space(targets: list[Target]) -> Iterator[SharedLimit]:
             yield SharedLimit(resource, "datastore", path, kind, scope, "SIZE", datastore.free - spare, about, text)
 
 
-def quota_limits(context: Context, user: User, findings: Findings) -> Iterator[SharedLimit]:
+def quota_limits(snapshot: Snapshot, user: User, findings: Findings) -> Iterator[SharedLimit]:
     """Those of the user, and of the group that they are charged in."""
-    of_group = context.snapshot.group_quotas(user.gid)
+    of_group = snapshot.group_quotas(user.gid)
     if of_group is None:
-        findings.skip("quota", f"User {context.snapshot.caller.name} may not read the quotas of group {user.gid}.")
+        findings.skip("quota", f"User {snapshot.caller.name} may not read the quotas of group {user.gid}.")
     # A generic quota stays on an account after oned.conf has ceased to name it, and then limits nothing.
-    metrics = {"CPU", *WHOLE_METRICS, *context.snapshot.settings.generic_quotas}
+    metrics = {"CPU", *WHOLE_METRICS, *snapshot.settings.generic_quotas}
     for quota in (*user.quotas, *(of_group or ())):
         if quota.metric.removeprefix("RUNNING_") not in metrics:
             continue
         free = math.floor(round((quota.limit - quota.used) * _scale(quota), 3))
         resource = ("quota", quota.holder, quota.kind, quota.scope, quota.metric)
-        about, text = _quota_description(context, quota, free), partial(_quota_shortfall, context, quota)
+        about, text = _quota_description(snapshot, quota, free), partial(_quota_shortfall, snapshot, quota)
         yield SharedLimit(resource, "quota", ("deployment",), quota.kind, quota.scope, quota.metric, free, about, text)
 
 
-def _quota_description(context: Context, quota: Quota, free: int) -> str:
+def _quota_description(snapshot: Snapshot, quota: Quota, free: int) -> str:
     if quota.kind == "VM":
-        where = f" in cluster {listed(map(context.snapshot.cluster, sorted(quota.scope)))}" if quota.scope else ""
+        where = f" in cluster {listed(map(snapshot.cluster, sorted(quota.scope)))}" if quota.scope else ""
     else:
         where = f" on {quota.kind.lower()} {listed(sorted(quota.scope))}"
     name = f"default {quota.metric}" if quota.is_default else quota.metric
@@ -115,8 +121,8 @@ def _quota_description(context: Context, quota: Quota, free: int) -> str:
     return f"The {name} quota of {quota.holder}{where} is {whole}, of which {left} is free"
 
 
-def _quota_shortfall(context: Context, quota: Quota, needed: int, free: int) -> tuple[str, str]:
-    message = f"{_quota_description(context, quota, free)}, and the deployment needs {_amount(quota, needed)}."
+def _quota_shortfall(snapshot: Snapshot, quota: Quota, needed: int, free: int) -> tuple[str, str]:
+    message = f"{_quota_description(snapshot, quota, free)}, and the deployment needs {_amount(quota, needed)}."
     enough, command = _amount(quota, quota.limit * _scale(quota) + needed - free), f"one{quota.holder.split()[0]} quota"
     return message, f"Ask an administrator to raise it to {enough} (`{command}`), or ask for less."
 

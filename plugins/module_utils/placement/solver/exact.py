@@ -15,7 +15,13 @@ from .program import OutOfTime, Program, Terms
 Located = Sequence[tuple[Spot, int]]  # Variables that count a group's VMs, each with its spot.
 
 
-def exact(problem: Problem, deadline: float, polish: bool, known: Assignment | None = None) -> Assignment | None:
+def exact(
+    problem: Problem,
+    deadline: float,
+    polish: bool,
+    known: Assignment | None = None,
+    more_rules: Callable[[Program, Mapping[str, Located]], None] | None = None,
+) -> Assignment | None:
     program, ledger = Program(), Ledger(problem.capacity)
     usage: dict[tuple[int, Resource], dict[int, float]] = defaultdict(dict)
     located: dict[str, Located] = {}
@@ -33,6 +39,8 @@ def exact(problem: Problem, deadline: float, polish: bool, known: Assignment | N
         _share_a_host(program, members, located)
     keep_apart(program, located, problem.apart)
     _count_hosts(program, problem, located, ledger)
+    if more_rules:
+        more_rules(program, located)
 
     start: dict[int, float] = {}
     for group, slots in (known or {}).items():

@@ -19,9 +19,13 @@ from .program import OutOfTime
 _MOST_SLOTS_TO_POLISH = 2000
 
 
+def is_small(problem: Problem) -> bool:
+    return sum(len(demand.slots) for demand in problem.demands) <= _MOST_SLOTS_TO_POLISH
+
+
 def solve(problem: Problem, deadline: float) -> Assignment | None:
     """Raises OutOfTime where it cannot tell."""
-    may_polish = sum(len(demand.slots) for demand in problem.demands) <= _MOST_SLOTS_TO_POLISH
+    may_polish = is_small(problem)
     found = []
     for number, assignment in enumerate(_greedy_answers(problem)):
         if assignment is None:

@@ -1,0 +1,8 @@
+from __future__ import annotations
+
+from ..module_utils.operations.fleet import FLEET
+from ..plugin_utils.action import OperationAction
+
+
+class ActionModule(OperationAction):
+    OPERATION = FLEET

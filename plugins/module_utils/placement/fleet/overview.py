@@ -1,0 +1,116 @@
+"""Every Kubernetes cluster on the cloud, with what would stop it and how far it can grow."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from ...cloud.snapshot import Snapshot
+from ...cloud.vms import Vm
+from ...findings import Findings
+from ...membership.cluster import KubernetesCluster
+from ...membership.owned import OwnedObjects
+from ...spec.model import Deployment
+from ..cluster_choice import chosen_location
+from ..existing.losses import Loss, Vitals, working
+from ..resolve.context import Context
+from ..resolve.domains import Domain, every_domain, in_order
+from ..validator import context_of
+from .growth import observed_growth, planned_growth, vms_by_group
+from .headroom import Headroom
+
+
+@dataclass(frozen=True)
+class Known:
+    """A cluster, and what could be learnt of the rules that it was given."""
+
+    cluster: KubernetesCluster
+    owned: OwnedObjects
+    deployment: Deployment | None
+    faults: Sequence[str]
+    groups: Sequence[str] = ()  # Also those that have no VM.
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    cluster: KubernetesCluster
+    label: str  # Its name, and as much more as tells it from the others.
+    lacks: list[str]  # Of the quorum and a router, what it is without now.
+    losses: list[Loss]
+    headroom: dict[str, int | None]
+    faults: Sequence[str]
+
+    @property
+    def single_points(self) -> list[Loss]:
+        return [loss for loss in self.losses if loss.loses]
+
+
+@dataclass(frozen=True)
+class DomainView:
+    domain: Domain
+    stops: list[str]
+    degrades: list[str]  # They would lose VMs, and go on.
+
+
+@dataclass(frozen=True)
+class Overview:
+    """Both lists have the worst first."""
+
+    clusters: list[ClusterView]
+    domains: list[DomainView]
+
+
+def make_overview(snapshot: Snapshot, fleet: Sequence[Known], attributes: Collection[str]) -> Overview:
+    headroom, views = Headroom(snapshot), []
+    for known, label in zip(fleet, _labels([known.cluster for known in fleet]), strict=True):
+        vitals = Vitals(known.cluster, working(snapshot, known.cluster.vms))
+        losses = sorted(vitals.losses(snapshot, attributes), key=lambda loss: in_order(loss.domain))
+        views.append(ClusterView(known.cluster, label, vitals.lacks(), losses, _room(known, headroom), known.faults))
+    domains = {domain: DomainView(domain, [], []) for domain in every_domain(snapshot, attributes)}
+    for view in sorted(views, key=lambda view: view.label):
+        for loss in view.losses:
+            found = domains.setdefault(loss.domain, DomainView(loss.domain, [], []))
+            (found.stops if loss.loses else found.degrades).append(view.label)
+    return Overview(sorted(views, key=_cluster_order), sorted(domains.values(), key=_domain_order))
+
+
+def headroom_of(context: Context, vms: Sequence[Vm], headroom: Headroom) -> dict[str, int | None]:
+    members = vms_by_group(vms)
+    everyone = [vm for of_group in members.values() for vm in of_group]
+    growths = planned_growth(context, members)
+    return {name: headroom.of(growth, context.deployment.survive, everyone) for name, growth in growths}
+
+
+def _room(known: Known, headroom: Headroom) -> dict[str, int | None]:
+    deployment, owned = known.deployment, known.owned
+    location = deployment and chosen_location(deployment, owned)
+    context = context_of(deployment, owned, location, Findings()) if deployment and location else None
+    planned = headroom_of(context, known.cluster.vms, headroom) if context else {}
+    growths = observed_growth(owned.snapshot, owned.owner, vms_by_group(known.cluster.vms), besides=planned)
+    return {**dict.fromkeys(known.groups), **planned, **{name: headroom.of(growth) for name, growth in growths}}
+
+
+def _labels(clusters: Sequence[KubernetesCluster]) -> list[str]:
+    def spellings(cluster: KubernetesCluster) -> tuple[str, ...]:
+        with_owner = f"{cluster.owner_name}/{cluster.name}"
+        return (
+            cluster.name,
+            with_owner,
+            f"{with_owner} ({cluster.made_by}{'' if cluster.id is None else f' {cluster.id}'})",
+        )
+
+    uses: Mapping[str, int] = Counter(word for cluster in clusters for word in spellings(cluster))
+    return [next((word for word in words if uses[word] == 1), words[-1]) for words in map(spellings, clusters)]
+
+
+def _cluster_order(view: ClusterView) -> tuple[bool, list[int], str]:
+    """One that is down is the worst, and then one that the smallest domain would stop."""
+    by_size = Counter(in_order(loss.domain)[0] for loss in view.single_points)
+    return not view.lacks, [-by_size[size] for size in range(4)], view.label
+
+
+def _domain_order(view: DomainView) -> tuple[bool, int, int, int, Domain]:
+    """A whole cluster or datastore stops nearly all that is in it, which is no news. So those come after the others."""
+    is_large = in_order(view.domain)[0] > 1
+    return not view.stops, is_large, -len(view.stops), -len(view.degrades), view.domain
