@@ -2,10 +2,13 @@
 
 import pytest
 
+from plugins.module_utils.cloud import snapshot
 from sandbox import Fault
 from tests.support.clouds import (
     cloud,
+    copy_of,
     deployment,
+    named,
     ours,
     workers,
 )
@@ -102,3 +105,29 @@ def test_without_kubernetes_an_upgrade_needs_consent_and_takes_a_new_image_and_r
     box.before = None
     assert len(operator.upgrade(allow_replace=True)["replaced"]) == 3
     assert not operator.validate()["advice"]
+
+
+def test_the_whole_deployment_is_not_read_again_for_each_worker(serve, monkeypatch):
+    monkeypatch.setattr(snapshot, "STEADY_SECONDS", 600)
+    box, operator = serve(workers=[workers(6, memory=1024)])
+    operator.site()
+    box.calls.clear()
+    assert len(operator.upgrade(workers=[workers(6, memory=2048)], allow_replace=True)["replaced"]) == 6
+    # Before the lock, under it, and to see the result.
+    assert sum(call.method == "vmpool.infoextended" and call.args[1] == -1 for call in box.calls) == 3
+
+
+def test_an_upgrade_stops_at_a_copy_that_is_restored_while_it_runs(serve):
+    box, operator = serve(workers=[workers(3, memory=1024)])
+    operator.site()
+    last = named(box, "shop-general-2")
+
+    def restore(call):
+        if call.method == "vm.action":
+            box.before = None
+            copy_of(box, last, is_started=False)
+
+    box.before = restore
+    with pytest.raises(Failed, match="each claim to be number 2"):
+        operator.upgrade(workers=[workers(3, memory=2048)], allow_replace=True)
+    assert last in ours(box)

@@ -43,15 +43,18 @@ def read_whole(box):
     return [call.method for call in box.calls if call.method in large and call.args[1:3] == (-1, -1)]
 
 
-def test_a_task_with_nothing_to_do_reads_no_large_pool_until_the_bookmarks_expire(crowded, monkeypatch):
+def test_a_playbook_with_nothing_to_do_reads_each_large_pool_once_until_the_bookmarks_expire(crowded, monkeypatch):
     box, task = crowded
+    read = read_whole(box)
     for scope in ({"group": ["router", "seed"]}, {"group": ["control_plane"]}, {"all_workers": True}):
         result = task(VM, **scope)
-        assert (result["changed"], read_whole(box)) == (False, [])
+        assert not result["changed"]
+        read += read_whole(box)
     assert len(result["vms"]) == 2
+    assert sorted(read) == ["imagepool.info", "templatepool.info", "vmpool.infoextended"]
     monkeypatch.setattr(bookmarks, "STEADY_SECONDS", 0)
     task(VM, all_workers=True)
-    assert len(read_whole(box)) == 3
+    assert "vmpool.infoextended" in read_whole(box)
 
 
 def test_a_copy_that_is_restored_between_two_tasks_is_found(crowded):

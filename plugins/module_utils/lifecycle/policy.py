@@ -25,6 +25,13 @@ def policy_steps(client: Client, context: Context, members: Members) -> Iterator
     yield from rule_steps(client, context, members, members.kept)
 
 
+def newcomer_steps(client: Client, context: Context, members: Members) -> Iterator[Step]:
+    """Where the policy held before the newest VM came. An ordinary user's is still pinned, and in no VM group."""
+    newest = max((vm for vms in members.kept.values() for vm in vms), key=lambda vm: vm.id)
+    yield from membership_steps(client, context, members)
+    yield from rule_steps(client, context, Members(kept={newest.group: [newest]}), [newest.group])
+
+
 def vm_group_steps(client: Client, context: Context) -> Iterator[Step]:
     owned, grouping = context.owned, grouping_for(context.deployment)
     affinity = grouping.affinity

@@ -38,15 +38,16 @@ class Replacer:
     parsed: Parsed
     successors: dict[str, str] = field(default_factory=dict)  # By name, of the VMs that this run has replaced.
 
-    def context(self) -> Context:
-        context = current_context(self.parsed, self.provisioner.run.look())
+    def context(self, is_glance: bool = False) -> Context:
+        run = self.provisioner.run
+        context = current_context(self.parsed, run.glance() if is_glance else run.look())
         if not (context.owned.vms or context.owned.record):
             raise OneksError(f"User {context.owned.owner.name} has no deployment called {context.owned.name}.")
         return context
 
-    def look(self) -> tuple[Context, Members]:
+    def look(self, is_glance: bool = False) -> tuple[Context, Members]:
         """Refuses a deployment whose VMs are not ours to move, or are in doubt."""
-        context, findings = self.context(), Findings()
+        context, findings = self.context(is_glance), Findings()
         if not all(
             traits.makes_vms or traits.has_server
             for traits in (context.deployment.provisioner, context.owned.provisioner)
@@ -79,7 +80,7 @@ class Replacer:
         remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: group.name})
         if removes_first:
             provisioner.remove(context, removals)
-            context = self.context()
+            context = self.context(is_glance=True)
         taken = {vm.index for vm in context.owned.vms_of(group.name)}
         index = next(number for number in count() if number not in taken)
         pinned = replace(group, scheduling=replace(group.scheduling, placed_by="plan"))
@@ -91,13 +92,13 @@ class Replacer:
         enrol(run, context, batch)
         dispatch(run, context, batch)
         await_running(run, context, batch)
-        context = self.context()
+        context = self.context(is_glance=True)
         provisioner.enlist(context, next(vm for vm in context.owned.vms if vm.id in batch), version)
         # One change of the router, and so one pause, serves for both VMs.
         update_balancers(provisioner, context, without=[old])
         if not removes_first:
-            provisioner.remove(self.context(), removals)
-            context = self.context()
+            provisioner.remove(self.context(is_glance=True), removals)
+            context = self.context(is_glance=True)
         self.successors[old.name] = planned.name
         remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: None})
 

@@ -11,7 +11,7 @@ from functools import partial
 from ..cloud import kinds
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
-from ..errors import OneksError
+from ..errors import OneksError, Retry
 from ..kubernetes.rke2 import version_numbers
 from ..placement.existing.devices import added_by_hand
 from ..placement.existing.differences import Difference, described, unrequested
@@ -27,7 +27,7 @@ from ..wording import listed
 from .changes import Change, Step
 from .gate import check
 from .imports import import_steps
-from .policy import policy_steps
+from .policy import newcomer_steps, policy_steps
 from .replacement import Replacer
 from .router import router_steps
 from .run import Work
@@ -72,7 +72,10 @@ class Upgrade:
         for vm, differences in due.items():
             lost = f"; loses {listed(by_hand)}" if (by_hand := added_by_hand(context, vm)) else ""
             change = Change("replace", kinds.VM, vm.name, f"{described(differences)}{lost}")
-            yield Step([change], partial(self._replace, context, members, vm), outdates_plan=True)
+            if context.deployment.group(vm.group).role == WORKER:
+                yield Step([change], partial(self._replace_worker, vm), ages_plan=True)
+            else:
+                yield Step([change], partial(self._replace, context, members, vm), outdates_plan=True)
 
     def _outdated(self, context: Context, members: Members) -> dict[Vm, list[Difference]]:
         """In their order of replacement. A VM that differs from the defaults alone stays as it is."""
@@ -119,6 +122,16 @@ class Upgrade:
     def _back_up(self, context: Context) -> None:
         self.replacer.provisioner.back_up(context)
         self._is_backed_up = True
+
+    def _replace_worker(self, planned: Vm) -> None:
+        """Replacing one worker changes nothing of what the others lack, so only its successor's host is planned now."""
+        run, (context, members) = self.replacer.provisioner.run, self.replacer.look(is_glance=True)
+        if (vm := next((vm for vm in members.kept[planned.group] if vm.id == planned.id), None)) is None:
+            raise Retry(f"{planned} has changed since the plan was made.")
+        for step in newcomer_steps(run.client, context, members):
+            step.apply()
+            run.note(step.changes)
+        self._replace(context, members, vm)
 
     def _replace(self, context: Context, members: Members, vm: Vm) -> None:
         servers = members.kept[CONTROL_PLANE]
