@@ -11,7 +11,7 @@ from ..placement.existing.removals import Cause
 from ..placement.model.budget import wanted_targets
 from ..placement.planner import make_verdict
 from ..placement.verdict import Intent, Invalid, Plan, PlannedVm
-from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER
+from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER, Deployment
 from ..spec.parse import Parsed
 from .balancer import balancer_steps
 from .building import build
@@ -23,6 +23,7 @@ from .ownership import handover_steps
 from .policy import membership_steps, rule_steps, vm_group_steps
 from .provisioner import Provisioner
 from .record import record_steps
+from .remembering import built_variables
 from .router import router_steps
 from .run import Run, Work
 
@@ -34,7 +35,10 @@ class Scope:
 
 
 def converge(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
-    return reconcile_plan(provisioner.run, parsed, scope, lambda plan: _Difference(provisioner, plan, scope).steps())
+    def steps(plan: Plan) -> Iterator[Step]:
+        return _Difference(provisioner, plan, scope, parsed.deployment or plan.context.deployment).steps()
+
+    return reconcile_plan(provisioner.run, parsed, scope, steps)
 
 
 def bring_up(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
@@ -59,6 +63,7 @@ class _Difference:
     provisioner: Provisioner
     plan: Plan
     scope: Scope
+    asked: Deployment  # Before the cloud has filled in what the variables leave out.
 
     def steps(self) -> Iterator[Step]:
         context, members, run = self.plan.context, self.plan.members, self.provisioner.run
@@ -66,7 +71,7 @@ class _Difference:
             members.wanted[name] for name in self.scope.groups
         ):
             return
-        yield from record_steps(run.client, context)
+        yield from record_steps(run.client, context, built_variables(context, self.asked, self.scope.groups))
         yield from handover_steps(run.client, context.owned)
         yield from self._removals()
         # The first groups bring in every image, so that a failed download stops the run before any VM exists.

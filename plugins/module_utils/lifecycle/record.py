@@ -18,7 +18,8 @@ from .changes import Change, Step
 from .ownership import hand_over
 
 
-def record_steps(client: Client, context: Context) -> Iterator[Step]:
+def record_steps(client: Client, context: Context, variables: Details | None = None) -> Iterator[Step]:
+    """`variables` are set only where the stored ones are outdated."""
     owned, deployment = context.owned, context.deployment
     wanted: dict[Key, str | None] = {
         Key.CLUSTER_ID: str(context.home.cluster.id),
@@ -27,12 +28,16 @@ def record_steps(client: Client, context: Context) -> Iterator[Step]:
     if deployment.identity.protected is not None:
         wanted[Key.PROTECTED] = "YES" if deployment.identity.protected else None
     if owned.record is None:
-        create = partial(remember, client, owned, wanted)
+        create = partial(remember, client, owned, {**wanted, **(variables or {})})
         yield Step([Change("create", "record", owned.name)], create, outdates_plan=True)
         return
     if differing := {key: value for key, value in wanted.items() if owned.recorded(key) != value}:
         detail = ", ".join(f"{key.lower()} {(value or 'no').lower()}" for key, value in differing.items())
         yield Step([Change("update", "record", owned.name, detail)], partial(remember, client, owned, differing))
+    if variables:
+        # The first time is a change to report, since an earlier release then refuses the record.
+        first = [] if owned.recorded(Key.VARIABLES) else [Change("update", "record", owned.name, "variables stored")]
+        yield Step(first, partial(remember, client, owned, variables))
     yield from census_steps(client, owned)
     for twin in owned.documents(RECORD)[1:]:
         yield Step([], partial(client.delete, kinds.DOCUMENT, twin.id))

@@ -30,6 +30,7 @@ _RULE_TEXT = patterned("A value.", r'(?!.*\]>)[^"\\$\x00-\x1f]+', "text without 
 _WORD = patterned("A word.", r"[A-Za-z0-9_.-]+", "a word of letters, digits, ., _ and -")
 _HOSTS = {**_RULE_TEXT, "type": ["string", "integer"], "minimum": 0, "description": "A host's name, glob or id."}
 _WORDS = {"x-spelling": "words"}
+_ONCE = {"x-once": True}  # It concerns one run, so the record does not store it.
 
 SCHEDULING = mapping(
     "Where VMs may run. A group's own keys are merged over those of `deployment.scheduling`.",
@@ -196,6 +197,14 @@ VARIABLES: dict[str, Schema] = {
         "VMs that lost their tag or changed owner, and no longer belong to the deployment. They are not touched.",
         whole("A VM's id.", 0, 2**31 - 1),
         **_WORDS,
+        **_ONCE,
+    ),
+    "withheld": array(
+        "The values that export could not give back. Nothing that needs one is made or changed until you set it, "
+        "or take it off this list.",
+        text("A value, such as oneks_workers.general.context."),
+        **_WORDS,
+        **_ONCE,
     ),
     "deployment": mapping(
         "Where the Kubernetes cluster runs.",

@@ -35,6 +35,10 @@ argument_specs:
         description: VMs that lost their tag or changed owner, and no longer belong to the deployment.
           They are not touched.
         type: raw
+      oneks_withheld:
+        description: The values that export could not give back. Nothing that needs one is made or changed
+          until you set it, or take it off this list.
+        type: raw
       deployment:
         description: Where the Kubernetes cluster runs. Its keys are cluster, networks, datastores, scheduling,
           survive. docs/variables.md describes them.

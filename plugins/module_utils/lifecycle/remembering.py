@@ -1,0 +1,94 @@
+"""Keeps the variables in the record up to date with what each run applies."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from ..cloud.tags import Details, Key
+from ..findings import Path
+from ..membership.records import UnreadableRecord, read_stored, stored_deployment
+from ..placement.existing.defaults import count_of, has_a_count
+from ..placement.resolve.context import Context
+from ..placement.resolve.image_imports import source_digest
+from ..spec.build import FLAVOURS
+from ..spec.merging import after_building, groups_in
+from ..spec.model import CONTROL_PLANE, Deployment
+from ..spec.overrides import with_value
+from ..spec.parse import parse
+from ..spec.stored import Stored, Variables, digest, sealed
+from ..spec.withheld import content_at, missing_values, path_of, value_at
+from .changes import Step
+from .record import remember
+from .run import Run, Work
+
+Merge = Callable[[Variables, Variables], Variables]  # From the stored variables and the given ones.
+
+
+def built_variables(context: Context, asked: Deployment, groups: Collection[str]) -> Details:
+    """What the record lacks, where a run makes `groups` match. `asked` has no count that the cloud has filled in."""
+
+    def merge(stored: Variables, given: Variables) -> Variables:
+        given = {**given, "provisioner": context.deployment.provisioner.name}
+        merged = after_building(stored, given, groups, {vm.group for vm in context.owned.vms})
+        for group in asked.groups:
+            is_applied = has_a_count(asked, group) if group.name in groups else group.name in groups_in(stored)
+            if not is_applied and (count := count_of(context.owned, group)) > _count_in(merged, group.name):
+                # Or a run with the exported variables would remove VMs.
+                section = f"workers.{group.name}" if group.path[1:] else group.name
+                merged = with_value(merged, path_of(f"{section}.count", merged) or (), count)
+        return merged
+
+    return _outdated(context, asked, _stored(context) or Stored({}, secrets.token_hex(8)), merge)
+
+
+def remember_maintenance(run: Run, context: Context, asked: Deployment, merge: Merge) -> None:
+    """After an upgrade or a rebalance. Neither needs all the variables, so neither is the first to store them."""
+
+    def work(context: Context) -> Work[None]:
+        details = _outdated(context, asked, stored, merge) if (stored := _stored(context)) else {}
+        steps = [Step([], partial(remember, run.client, context.owned, details))] if details else []
+        return Work(context.owned, steps, None)
+
+    if work(context).steps:
+        run.reconcile(lambda: work(Context(context.deployment, context.owned.at(run.look()), context.home)))
+
+
+def _stored(context: Context) -> Stored | None:
+    with suppress(UnreadableRecord):
+        if (record := context.owned.record) and stored_deployment(record):
+            return read_stored(record)
+    return None
+
+
+def _outdated(context: Context, asked: Deployment, stored: Stored, merge: Merge) -> Details:
+    given = sealed(asked.variables, partial(_stand_in, context, stored.salt))
+    for name, path in missing_values(asked.variables).items():
+        if (old_path := path_of(name, stored.variables)) and (earlier := value_at(stored.variables, old_path)):
+            given = with_value(given, path, earlier)
+    text = Stored(merge(stored.variables, given), stored.salt).text()
+    with suppress(ValueError):
+        # A part of the variables may not agree with the stored rest. Those then stay as they are.
+        wanted = Stored.read(text)
+        if wanted != stored and not parse({**wanted.exported(), "name": asked.name}).findings.errors:
+            return {Key.VARIABLES: text}
+    return {}
+
+
+def _stand_in(context: Context, salt: str, path: Path, value: Any) -> Variables:
+    if isinstance(value, dict) and "url" in value and "images" in path:
+        source = source_digest(value["url"])
+        booted = {vm.disks[0].image_id for vm in context.owned.vms if vm.disks}
+        images = (context.snapshot.images.get(image_id) for image_id in booted if image_id is not None)
+        if len(copies := [image.id for image in images if image and image.marked(Key.SOURCE) == source]) == 1:
+            return {"id": copies[0]}  # It needs no password, and the VMs have booted it.
+    return digest(content_at(context.deployment, path), salt)
+
+
+def _count_in(variables: Variables, group: str) -> int:
+    entry = groups_in(variables).get(group, {})
+    usual = FLAVOURS[entry.get("flavour", "standalone")]["count"] if group == CONTROL_PLANE else 1
+    return int(entry.get("count", usual))
