@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from ..errors import AccessError, NoSuchObject, NotAuthorized
-from .accounts import Quota, User, read_quotas, with_quotas
+from .accounts import Quota, User, read_quotas, read_vm_operations, with_quotas
 from .bookmarks import STEADY_SECONDS, Bookmarks
 from .catalog import Catalog
 from .client import Client
@@ -53,7 +53,7 @@ class Snapshot:
         self._tagged: dict[int, list[Vm]] = {}
         self._scanned, self._vm_writes = time.monotonic(), len(client.written_vms)
         self._users: dict[int, User | None] = {}
-        self._group_quotas: dict[int, tuple[Quota, ...] | None] = {}
+        self._groups: dict[int, ET.Element | None] = {}
         self._hidden: dict[tuple[str, int], bool] = {}
         self._leases: dict[int, frozenset[str]] = {}
 
@@ -138,14 +138,21 @@ class Snapshot:
         self._users[uid] = user
         return user
 
+    def _group(self, gid: int) -> ET.Element | None:
+        if gid not in self._groups:
+            self._groups[gid] = None
+            with suppress(NotAuthorized):
+                self._groups[gid] = self._client.read("group.info", gid)
+        return self._groups[gid]
+
     def group_quotas(self, gid: int) -> tuple[Quota, ...] | None:
         """None where the caller may not read the group."""
-        if gid not in self._group_quotas:
-            try:
-                self._group_quotas[gid] = tuple(read_quotas(self._client.read("group.info", gid))) if gid else ()
-            except NotAuthorized:
-                self._group_quotas[gid] = None
-        return self._group_quotas[gid]
+        if not gid:
+            return ()
+        return None if (group := self._group(gid)) is None else tuple(read_quotas(group))
+
+    def group_vm_operations(self, gid: int) -> dict[str, str]:
+        return {} if (group := self._group(gid)) is None else read_vm_operations(group, "TEMPLATE/")
 
     @cached_property
     def clusters(self) -> dict[int, Cluster]:
