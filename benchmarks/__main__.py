@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from . import front_ends
@@ -15,6 +15,7 @@ from .validation import measure_validation
 Row = tuple[str, str, str, str]
 _FEW_WORKERS = [{"name": "general", "count": 3}]
 _POLICIES = ("any", "spread", "balance", "pack", "least_loaded")
+_USUAL_WORKERS = 30
 
 
 def _row(work: str, seconds: float, peer: str, peer_seconds: float) -> Row:
@@ -26,18 +27,7 @@ def _pool_row(front_end: FrontEnd, what: str) -> Row:
     return _row(f"Validate {what}, in {found.calls} calls", found.seconds, "the same calls, bare", found.bare_seconds)
 
 
-def _playbook_rows(front_end: FrontEnd, sizes: tuple[int, ...], template: str | None) -> Iterator[Row]:
-    playbooks = Playbooks(front_end)
-    ping = playbooks.ping()
-    yield _row("A refusal", playbooks.refusal(), "one ping task", ping)
-    for workers in sizes:
-        first, again = playbooks.deploy_and_repeat(workers)
-        peer = ("one_vm", playbooks.one_vm(template, workers)) if template else ("one ping task", ping)
-        yield _row(f"Deploy 3 servers and {workers} workers", first, *peer)
-        yield _row(f"Nothing to change, with {workers} workers", again, "one ping task", ping)
-
-
-def _sandbox_rows() -> Iterator[Row]:
+def _validation_rows() -> Iterator[Row]:
     for images in (100, 1000):
         with sandbox(images=images) as front_end:
             yield _pool_row(front_end, f"with {images:,} images and templates")
@@ -57,22 +47,62 @@ def _sandbox_rows() -> Iterator[Row]:
             found = measure_validation(front_end, groups)
         work = f"Validate {2 * hosts:,} VMs on {hosts:,} hosts, less a small run, in {found.megabytes} MB"
         yield _row(work, found.seconds - small, "the host pool, read and parsed", found.host_pool_seconds)
+
+
+def _playbook_rows(front_end: FrontEnd, sizes: Sequence[int], template: str | None = None) -> Iterator[Row]:
+    playbooks = Playbooks(front_end)
+    refusal, ping = playbooks.refusal()
+    yield _row("A refusal", refusal, "one ping task", ping)
+    for workers in sizes:
+        peer = ("one_vm", playbooks.one_vm(template, workers)) if template else ("one ping task", ping)
+        yield _row(f"Deploy 3 servers and {workers} workers", playbooks.deploy(workers), *peer)
+        again, ping = playbooks.repeat(workers)
+        yield _row(f"Nothing to change, with {workers} workers", again, "one ping task", ping)
+
+
+def _deployment_rows() -> Iterator[Row]:
     with sandbox(cpus=256) as front_end:
-        yield from _playbook_rows(front_end, (30, 300), None)
-    yield from maintenance_rows()
+        yield from _playbook_rows(front_end, (_USUAL_WORKERS, 10 * _USUAL_WORKERS))
 
 
-def _real_rows(front_end: FrontEnd, template: str | None) -> Iterator[Row]:
+def _crowd_rows() -> Iterator[Row]:
+    with sandbox() as front_end:
+        alone = Playbooks(front_end).deploy(_USUAL_WORKERS)
+    for images in (100, 1000):
+        with sandbox(images=images) as front_end:
+            seconds = Playbooks(front_end).deploy(_USUAL_WORKERS)
+        yield _row(f"Deploy 33 nodes among {images:,} images and templates", seconds, "with none", alone)
+    for vms in (200, 2000):
+        with sandbox(others=vms, their_owner="oneadmin") as front_end:
+            again, ping = Playbooks(front_end).repeat(_USUAL_WORKERS)
+        yield _row(f"Nothing to change, beside {vms:,} other VMs of the same owner", again, "one ping task", ping)
+
+
+def _real_rows(front_end: FrontEnd, sizes: Sequence[int], template: str | None) -> Iterator[Row]:
     yield _pool_row(front_end, "on this cloud")
-    yield from _playbook_rows(front_end, (3, 30), template)
+    yield from _playbook_rows(front_end, sizes, template)
+
+
+_PARTS: dict[str, Callable[[], Iterator[Row]]] = {
+    "validation": _validation_rows,
+    "deployment": _deployment_rows,
+    "crowds": _crowd_rows,
+    "maintenance": maintenance_rows,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--variables", type=Path, help="a YAML file with a `deployment` that has room for 35 small VMs")
-    parser.add_argument("--template", help="a VM template, with which to time community.general.one_vm too")
+    parser.add_argument("--only", nargs="+", choices=_PARTS, default=_PARTS, help="the parts to run on the sandbox")
+    real = parser.add_argument_group("on a real front end")
+    real.add_argument("--variables", type=Path, help="a YAML file with a `deployment` that has room for 35 small VMs")
+    real.add_argument("--template", help="a VM template, with which to time community.general.one_vm too")
+    real.add_argument("--workers", nargs="+", type=int, default=(3, _USUAL_WORKERS), help="the sizes to deploy")
     options = parser.parse_args()
-    rows = _real_rows(front_ends.real(options.variables), options.template) if options.variables else _sandbox_rows()
+    if options.variables:
+        rows = _real_rows(front_ends.real(options.variables), options.workers, options.template)
+    else:
+        rows = (row for part in options.only for row in _PARTS[part]())
     print("| work | time | peer | ratio |\n| --- | --- | --- | --- |")
     for row in rows:
         print(f"| {' | '.join(row)} |", flush=True)

@@ -35,9 +35,9 @@ def real(variables: Path) -> FrontEnd:
 
 @contextmanager
 def sandbox(
-    hosts: int = 4, images: int = 0, others: int = 0, cpus: int = 64, rack_size: int = 25
+    hosts: int = 4, images: int = 0, others: int = 0, cpus: int = 64, rack_size: int = 25, their_owner: str = "tenant"
 ) -> Iterator[FrontEnd]:
-    """`images` each have a template. `others` are another user's VMs."""
+    """`images` each have a template. `others` are running VMs of no deployment."""
     cloud = yaml.safe_load((ROOT / "sandbox/demo.yml").read_text())
     size = {"cluster": 100, "cpu": cpus, "memory": cpus * 8192}
     cloud["hosts"] = [{"name": f"host-{n}", **size, "attributes": {"RACK": f"r{n // rack_size}"}} for n in range(hosts)]
@@ -50,7 +50,7 @@ def sandbox(
         {"name": "OneKS", "image": 0},
     ]
     cloud["vms"] = [
-        {"name": f"vm-{n}", "cpu": 0.01, "memory": 1, "host": n % hosts, "owner": "tenant"} for n in range(others)
+        {"name": f"vm-{n}", "cpu": 0.01, "memory": 1, "host": n % hosts, "owner": their_owner} for n in range(others)
     ]
     with tempfile.NamedTemporaryFile("w", suffix=".yml") as file:
         json.dump(cloud, file)

@@ -4,37 +4,42 @@ from __future__ import annotations
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from .front_ends import FrontEnd
-from .validation import REPEATS, median_seconds
+from .validation import REPEATS
 
 _NAME = "oneks-bench"
+_DEPLOYMENTS = 3
 
 
 @dataclass(frozen=True)
 class Playbooks:
     front_end: FrontEnd
 
-    def ping(self) -> float:
-        return self._play([{"ansible.builtin.ping": {}}], REPEATS)
-
-    def refusal(self) -> float:
+    def refusal(self) -> tuple[float, float]:
         wrong = {**self._variables(1), "oneks_private_network": "no-such-network"}
-        return median_seconds(lambda: self._run("oneks.cluster.site", wrong, status=2))
+        return self._beside_a_ping(lambda: self._run("oneks.cluster.site", wrong, status=2))
 
-    def deploy_and_repeat(self, workers: int) -> tuple[float, float]:
-        variables = self._variables(workers)
-        try:
-            first = median_seconds(lambda: self._run("oneks.cluster.site", variables), 1)
-            return first, median_seconds(lambda: self._run("oneks.cluster.site", variables))
-        finally:
-            self._run("oneks.cluster.destroy", variables)
+    def deploy(self, workers: int) -> float:
+        times = []
+        for _repeat in range(_DEPLOYMENTS):
+            with self._deployed(workers) as seconds:
+                times.append(seconds)
+        return statistics.median(times)
+
+    def repeat(self, workers: int) -> tuple[float, float]:
+        with self._deployed(workers):
+            return self._beside_a_ping(lambda: self._run("oneks.cluster.site", self._variables(workers)))
 
     def one_vm(self, template: str, workers: int) -> float:
         """The same VMs by community.general's module, from a template of the user's."""
@@ -55,9 +60,22 @@ class Playbooks:
             ]
 
         try:
-            return self._play(tasks(("servers", 3), ("workers", workers)), 1)
+            return self._play(tasks(("servers", 3), ("workers", workers)))
         finally:
-            self._play(tasks(("servers", 0), ("workers", 0)), 1)
+            self._play(tasks(("servers", 0), ("workers", 0)))
+
+    @contextmanager
+    def _deployed(self, workers: int) -> Iterator[float]:
+        variables = self._variables(workers)
+        try:
+            yield self._run("oneks.cluster.site", variables)
+        finally:
+            self._run("oneks.cluster.destroy", variables)
+
+    def _beside_a_ping(self, work: Callable[[], float]) -> tuple[float, float]:
+        """They take turns, so that a machine whose speed drifts slows both alike."""
+        pairs = [(work(), self._play([{"ansible.builtin.ping": {}}])) for _repeat in range(REPEATS)]
+        return statistics.median(pair[0] for pair in pairs), statistics.median(pair[1] for pair in pairs)
 
     def _variables(self, workers: int) -> dict[str, Any]:
         return {
@@ -68,17 +86,19 @@ class Playbooks:
             "oneks_workers": [{"name": "general", "count": workers}],
         }
 
-    def _play(self, tasks: list[dict[str, Any]], repeats: int) -> float:
+    def _play(self, tasks: list[dict[str, Any]]) -> float:
         with tempfile.TemporaryDirectory() as folder:
             playbook = Path(folder, "play.yml")
             playbook.write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
-            return median_seconds(lambda: self._run(str(playbook), {}), repeats)
+            return self._run(str(playbook), {})
 
-    def _run(self, playbook: str, variables: dict[str, Any], status: int = 0) -> None:
+    def _run(self, playbook: str, variables: dict[str, Any], status: int = 0) -> float:
         command = [str(Path(sys.executable).with_name("ansible-playbook")), playbook, "-e", json.dumps(variables)]
         environment = {**os.environ, **self.front_end.environment}
+        started = time.perf_counter()
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
         )
         if done.returncode != status:
             sys.exit(done.stdout + done.stderr)
+        return time.perf_counter() - started

@@ -30,9 +30,9 @@ class Validation:
     host_pool_seconds: float  # The host pool alone, and parsed by ElementTree.
 
 
-def median_seconds(work: Callable[[], object], repeats: int = REPEATS) -> float:
+def median_seconds(work: Callable[[], object]) -> float:
     times = []
-    for _repeat in range(repeats):
+    for _repeat in range(REPEATS):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
