@@ -127,7 +127,7 @@ def host(cloud: Cloud, record: Host) -> str:
     return element(
         "HOST",
         fields(ID=record.id, NAME=record.name, STATE=record.state, PREV_STATE=record.state),
-        fields(IM_MAD=record.template.text("IM_MAD"), VM_MAD="kvm"),
+        fields(IM_MAD=record.template.text("IM_MAD"), VM_MAD=record.template.text("VM_MAD")),
         fields(CLUSTER_ID=record.cluster.id, CLUSTER=record.cluster.name),
         element(
             "HOST_SHARE",

@@ -28,6 +28,8 @@ def config(cloud: Cloud, user: Account) -> str:
     settings = {
         "API_LIST_ORDER": "DESC",
         "DATASTORE_CAPACITY_CHECK": "yes",
+        "CONTEXT_RESTRICTED_DIRS": "/etc",
+        "VM_MAD": [{"NAME": name} for name in ("kvm", "qemu", "lxc")],
         "DB": {"BACKEND": "sqlite"},
         "ONEGATE_ENDPOINT": cloud.onegate or [],
         "VM_ENCRYPTED_ATTR": render.ENCRYPTED,

@@ -81,7 +81,11 @@ def test_a_timeout_past_all_reason(serve_directly, option, seconds):
 
 @pytest.mark.parametrize(
     ("onegate", "context", "said"),
-    [(False, {"TOKEN": "yes"}, "no ONEGATE_ENDPOINT"), (True, {"FILES_DS": "setup.sh"}, "FILES_DS needs")],
+    [
+        (False, {"TOKEN": "yes"}, "no ONEGATE_ENDPOINT"),
+        (True, {"FILES_DS": "setup.sh"}, "FILES_DS needs"),
+        (True, {"FILES": "/srv/a /etc/hostname"}, "may not take /etc/hostname:"),
+    ],
 )
 def test_a_context_that_opennebula_would_refuse(serve_directly, onegate, context, said):
     _box, operator = serve_directly(cloud(onegate=onegate), workers=[workers(1, context=context)])

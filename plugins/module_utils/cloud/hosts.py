@@ -115,6 +115,10 @@ class Host(Named):
         )
 
     @property
+    def vm_driver(self) -> str:
+        return text(self.element, "VM_MAD")
+
+    @property
     def trouble(self) -> str | None:
         """Why the scheduler passes this host over, in a word or two."""
         return None if self.state == MONITORED else _STATES.get(self.state, "not monitored yet")

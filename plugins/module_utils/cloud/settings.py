@@ -60,6 +60,9 @@ class Settings:
     persistent_only_drivers: frozenset[str]
     image_defaults: Mapping[str, str]  # What an image or an empty disk gets for an attribute that it lacks.
     umask: str
+    vm_drivers: frozenset[str]
+    closed_folders: tuple[str, ...]  # A context may take no file from these,
+    open_folders: tuple[str, ...]  # unless it is in one of these too.
     vm_operations: Mapping[str, str]
 
     @classmethod
@@ -80,6 +83,12 @@ class Settings:
                 "DEV_PREFIX": text(root, "DEFAULT_DEVICE_PREFIX") or "sd",
                 "PERSISTENT": text(root, "DEFAULT_IMAGE_PERSISTENT_NEW") or "NO",
             },
+            vm_drivers=frozenset(text(driver, "NAME") for driver in root.iterfind("VM_MAD")),
+            closed_folders=tuple(text(root, "CONTEXT_RESTRICTED_DIRS").split()),
+            open_folders=tuple(text(root, "CONTEXT_SAFE_DIRS").split()),
             umask=text(root, "DEFAULT_UMASK"),
             vm_operations=read_vm_operations(root),
         )
+
+    def is_closed_to_contexts(self, path: str) -> bool:
+        return path.startswith(self.closed_folders) and not path.startswith(self.open_folders)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.clouds import cloud, planned_hosts, workers
+from tests.support.clouds import cloud, hosts_of, planned_hosts, workers
 
 GPU_HOST = {"cpu": 32, "memory": 262144, "pci": ["10de:1eb8:0302"] * 2}
 GPU = {"pci": [{"vendor": "10de"}], "flavour": "large"}
@@ -35,3 +35,9 @@ def test_a_gpu_worker_keeps_off_a_host_with_another_kind_too(serve_directly):
 def test_room_policy_and_rank_come_first(serve_directly, count, scheduling):
     _box, operator = serve_directly(cloud([GPU_HOST, {}]), workers=[workers(count, **scheduling)])
     assert 0 in planned_hosts(operator.validate(), "general")
+
+
+def test_a_host_whose_driver_is_not_loaded_takes_no_vm(serve_directly):
+    box, operator = serve_directly(cloud([{"attributes": {"VM_MAD": "old"}}, {}]), workers=[workers(3)])
+    operator.site()
+    assert list(hosts_of(box, None)) == [1]

@@ -87,12 +87,16 @@ def _lifting(context: Context, name: str) -> str:
 
 
 def _check_context(context: Context, group: Group, description: Description, findings: Findings) -> None:
-    """The two keys of a context that OpenNebula acts on, and may refuse."""
+    """The keys of a context that OpenNebula acts on, and may refuse."""
     sent = description.attributes["CONTEXT"]
     has_gate = sent.get("ONEGATE_ENDPOINT") or context.snapshot.settings.onegate_endpoint
     if is_yes(as_text(sent.get("TOKEN") or "")) and not has_gate and context.deployment.provisioner.makes_vms:
         message = f"The context of group {group.name} asks for a TOKEN, and the front end has no ONEGATE_ENDPOINT."
         findings.error("access", (*group.path, "context"), message, "Set TOKEN to NO there, or have OneGate set up.")
+    settings, files = context.snapshot.settings, as_text(sent.get("FILES") or "").split()
+    if closed := list(filter(settings.is_closed_to_contexts, files)):
+        message = f"A context may not take {listed(closed)}: oned.conf has its folder in CONTEXT_RESTRICTED_DIRS."
+        findings.error("access", (*group.path, "context", "FILES"), message, "Keep the file in another folder.")
     if "FILES_DS" in group.context:
         message = "FILES_DS needs OpenNebula's $FILE variable, and a context value is passed on as plain text."
         findings.error("input", (*group.path, "context", "FILES_DS"), message, "Write the files with start_script.")

@@ -58,6 +58,8 @@ class HostFinder:
                 rejected[host.id] = Reason("has failed" if host.trouble == "failed" else f"is {host.trouble}")
             elif host.id in self._excluded:
                 rejected[host.id] = _EXCLUDED
+            elif host.vm_driver not in self._context.snapshot.settings.vm_drivers:
+                rejected[host.id] = Reason(f"has the driver {host.vm_driver}, which oned.conf lacks")
         for host_filter in filters_of(group):
             for host_id in self._failing(host_filter, target):
                 rejected.setdefault(host_id, host_filter.reason)
