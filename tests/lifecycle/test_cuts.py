@@ -129,5 +129,6 @@ def test_joining_nodes(world, at):
     made.operator.site()
     assert len(made.guests.joined) == len(made.kubernetes.nodes()) == 3
     assert made.operator.audit()["compliant"]
-    commands = (base64.b64decode(vm.template.vector("QEMU_GA_EXEC").get("STDIN", "")) for vm in ours(made.box))
-    assert max(map(len, commands)) < 30
+    for last in (vm.template.vector("QEMU_GA_EXEC") for vm in ours(made.box)):
+        assert b"# oneks secret" not in base64.b64decode(last["STDIN"])
+        assert base64.b64decode(last.get("STDOUT", "")).split()[1:] in ([], [b"serving"])
