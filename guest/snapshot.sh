@@ -17,11 +17,12 @@ main() {
     trap 'rm -f "$JOB_DIR/config.yaml"' EXIT
     snapshots save --config "$JOB_DIR/config.yaml" --name "$ONEKS_NAME"
     name=$(sed -n 's/.*Snapshot \([^ ]*\) saved.*/\1/p' "$JOB_DIR/said" | tail -n 1)
+    [ -n "$name" ] || fail "$(tail -n 15 "$JOB_DIR/said")"
+    # RKE2 never removes a snapshot that was asked for, and those of a nightly job would fill the disk.
+    rm -f "$ONEKS_DATA_DIR/server/db/snapshots/$name"
     # RKE2 reports success when the upload has failed, so the bucket is asked.
     snapshots ls --config "$JOB_DIR/config.yaml"
     awk -v name="$name" '$1 == name && $2 ~ /^s3:/ { print $1, $2; found = 1 } END { exit !found }' "$JOB_DIR/said" ||
         fail "The snapshot did not reach the bucket.
 $(journalctl --no-pager --output cat --lines 200 --unit rke2-server | grep -i s3 | tail -n 3)"
-    # RKE2 never removes a snapshot that was asked for, and they would fill the disk.
-    rm -f "$ONEKS_DATA_DIR/server/db/snapshots/$name"
 }

@@ -30,6 +30,8 @@ case $name in
         case $1-$2 in
             # As in RKE2, a failed upload does not fail the command.
             etcd-snapshot-save) [ -z "$config" ] || cp "$ONEKS_ROOT/etcd.json" "$bucket/$snapshot"
+                mkdir -p "$ONEKS_DATA_DIR/server/db/snapshots"
+                touch "$ONEKS_DATA_DIR/server/db/snapshots/$snapshot"
                 echo "level=info msg=\\"Snapshot $snapshot saved.\\"" >&2 ;;
             etcd-snapshot-ls) for file in "$bucket"/*; do echo "${file##*/} s3://${file#"$BUCKETS"/} 1 now"; done ;;
             server-*) cp "$bucket/$snapshot" "$ONEKS_ROOT/restored.json" || exit 1

@@ -154,6 +154,8 @@ def test_a_snapshot_that_did_not_reach_the_bucket_is_no_backup(cluster):
     with pytest.raises(Failed, match="did not reach the bucket"):
         shop.back_up()
     assert shop.file.read_text() == earlier
+    server = shop.made.guests.root(named(shop.made.box, "shop-control-plane-0"))
+    assert not list((server / "var/lib/rancher/rke2/server/db/snapshots").iterdir())
 
 
 def test_slips_are_refused_before_anything_is_written(cluster, tmp_path):
