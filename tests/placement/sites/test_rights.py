@@ -118,3 +118,27 @@ def test_cluster_api_gets_a_token_for_the_logins_own_group(world):
     log_in_for(made.box, made.operator, project := join_a_project(made.box))
     made.operator.role("seed")
     assert [item.text for item in read(made.box, "user.info", 2).iter("EGID")] == [str(project)] * 2
+
+
+@pytest.mark.parametrize("operation", ["release", "update", "terminate"])
+@pytest.mark.parametrize("where", ["oned.conf", "group", "user"])
+def test_a_site_may_keep_an_operation_for_administrators(serve_directly, where, operation):
+    setting = f'VM_ADMIN_OPERATIONS="migrate, {operation}"'
+    box, operator = serve_directly(cloud(conf=setting if where == "oned.conf" else ""), "tenant")
+    if where != "oned.conf":
+        box.call(f"{where}.update", 1 if where == "group" else 2, setting, 1)
+    assert f"VM_ADMIN_OPERATIONS has {operation}," in refusal(operator, "access")
+    assert "ADMIN VM" in failure_if_forced(operator)
+
+
+def test_a_users_own_list_of_operations_goes_first(serve_directly):
+    box, operator = serve_directly(cloud(conf='VM_ADMIN_OPERATIONS="release"'), "tenant")
+    box.call("user.update", 2, 'VM_MANAGE_OPERATIONS="release"', 1)
+    builds(operator)
+
+
+def test_a_umask_that_leaves_the_owner_nothing_to_manage(serve_directly):
+    box, operator = serve_directly(cloud(conf="DEFAULT_UMASK=377"), "tenant")
+    assert "`oneuser umask 2 177`" in refusal(operator, "access")
+    box.call("user.update", 2, "UMASK=177", 1)
+    builds(operator)

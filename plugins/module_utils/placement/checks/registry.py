@@ -14,7 +14,7 @@ from .guests import advise_on_monitor_drivers, check_appliance_contexts
 from .membership import check_membership
 from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
 from .provider_limits import check_cluster_api
-from .rights import check_creation_rights, check_hidden_hosts, check_vdc
+from .rights import check_creation_rights, check_hidden_hosts, check_rights_on_own_vms, check_vdc
 from .rke2 import check_agreed_options, check_server_taints
 from .running import (
     advise_on_drift,
@@ -31,6 +31,7 @@ from .stock import (
     check_not_a_stock_twin,
     check_stock_creation,
     check_stock_quorum,
+    check_stock_signs,
     check_stock_state,
     check_stock_templates,
     check_stock_vm_groups,
@@ -63,10 +64,12 @@ CHECKS: dict[Checker, Occasion] = {
     check_not_a_stock_twin: VALIDATION,
     check_stock_creation: VALIDATION,
     check_stock_vm_groups: VALIDATION | MAINTENANCE,
+    check_stock_signs: VALIDATION | MAINTENANCE,
     check_stock_state: AUDIT,
     check_stock_templates: AUDIT,
     check_stock_quorum: AUDIT,
     check_creation_rights: VALIDATION | REPLACEMENT,
+    check_rights_on_own_vms: VALIDATION | REPLACEMENT,
     check_restricted_attributes: VALIDATION | REPLACEMENT,
     check_hidden_hosts: VALIDATION,
     check_survival_can_be_proved: VALIDATION | AUDIT,
