@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from . import front_ends
+from .fleet import fleet_rows
 from .front_ends import FrontEnd, sandbox
 from .maintenance import maintenance_rows
 from .playbooks import Playbooks
@@ -88,6 +89,7 @@ _PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "deployment": _deployment_rows,
     "crowds": _crowd_rows,
     "maintenance": maintenance_rows,
+    "fleet": fleet_rows,
 }
 
 

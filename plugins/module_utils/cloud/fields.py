@@ -27,7 +27,7 @@ def ids(element: ET.Element, path: str) -> frozenset[int]:
 
 
 def listed_ids(value: str) -> frozenset[int]:
-    return frozenset(map(int, re.findall(r"[0-9]+", value)))
+    return frozenset(map(int, re.findall(r"[0-9]{1,18}", value)))
 
 
 def is_yes(value: str) -> bool:

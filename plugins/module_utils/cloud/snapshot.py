@@ -128,7 +128,7 @@ class Snapshot:
         users[self.caller.id] = self.caller
         groups = {number(group, "ID"): group for group in with_quotas(self._client.read("grouppool.info"))}
         for gid in {*groups, *(user.gid for user in users.values())} - {0}:
-            self._group_quotas.setdefault(gid, tuple(read_quotas(groups[gid])) if gid in groups else None)
+            self._groups.setdefault(gid, groups.get(gid))
         return users
 
     def user(self, uid: int) -> User:

@@ -18,12 +18,13 @@ DOMAINS: Options = {"domains": {"type": "list", "elements": "str"}}
 
 
 def domain_attributes(run: Run, snapshot: Snapshot, deployments: Sequence[Deployment], findings: Findings) -> list[str]:
-    """The host attributes that count as fault domains. Hosts, clusters and datastores always do."""
+    """The host attributes that count as fault domains. Hosts, clusters and shared datastores always do."""
     if (given := run.options["domains"]) is None:
         return attributes_in_use(deployments)
     words = (word for item in given for word in re.findall(r"[^\s,]+", item))
-    names = list(dict.fromkeys(word.upper() for word in words if word.lower() not in (HOST, CLUSTER, DATASTORE)))
-    for name in names:
+    kinds = (word.lower() if word.lower() in (HOST, CLUSTER, DATASTORE) else word.upper() for word in words)
+    names = [kind for kind in dict.fromkeys(kinds) if kind not in (HOST, CLUSTER)]
+    for name in (name for name in names if name != DATASTORE):
         if not re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
             raise OneksError(f"oneks_domains takes the names of host attributes, such as RACK, not {shortened(name)}.")
         if snapshot.hosts and not any(host.attribute(name) for host in snapshot.hosts.values()):

@@ -11,6 +11,7 @@ from ..findings import Findings
 from ..lifecycle.run import Run
 from ..membership.cluster import KubernetesCluster
 from ..membership.readers import find_clusters, owned_by
+from ..membership.records import stored_deployment
 from ..membership.stock_objects import StockObjects
 from ..placement.fleet.overview import Known, make_overview
 from ..provisioners.stock.variables import Completion
@@ -50,7 +51,10 @@ def _known(cluster: KubernetesCluster, snapshot: Snapshot) -> Known:
     owned = owned_by(cluster, snapshot)
     groups = list(owned.groups) if isinstance(owned, StockObjects) else []
     try:
-        deployment = _stock_deployment(owned) if isinstance(owned, StockObjects) else None
+        if isinstance(owned, StockObjects):
+            deployment = _stock_deployment(owned)
+        else:
+            deployment = stored_deployment(cluster.record) if cluster.record else None
     except OneksError as error:
         return Known(cluster, owned, None, [*cluster.faults, str(error)], groups)
     return Known(cluster, owned, deployment, cluster.faults, groups)

@@ -42,36 +42,35 @@ class Headroom:
         return min(count, self._after_a_loss(growth, survive, everyone)) if survive and count else count
 
     def _filled(self, growth: Growth, is_limited: bool) -> Mapping[int, int]:
-        """By host, once no more fit."""
-        homes = {vm.host_id for vm in growth.companions or ()} - {None}
-        closed = {vm.host_id for vm in growth.rivals}
-        if growth.companions is not None:
-            rooms = self._filled(replace(growth, companions=None), is_limited=False)
-            home = max((host for host in rooms if host in homes or not homes), key=rooms.__getitem__, default=None)
-            closed = {host for host in self._snapshot.hosts if host != home}
-        kind, most = growth.spread or (HOST, _ENDLESS)
-        held = Counter(self._domain_of(kind, vm) for vm in growth.vms if growth.spread and vm.host_id is not None)
-        ledger, placed, on_disks = Ledger([growth.free]), defaultdict[int, int](int), Counter[Resource]()
+        """By host, once no more fit. The options take their turns."""
+        kind, most = growth.spread or (HOST, 0)
+        held = Counter(self._domain_of(kind, vm) for vm in growth.vms if vm.host_id is not None)
+        closed, ledger = self._closed(growth), Ledger([growth.free])
+        placed, on_disks = Counter[int](), Counter[Resource]()
         for option in growth.options:
-            left = before = ledger.room(option.shared, FIRST, _ENDLESS) if is_limited else _ENDLESS
-            domains = self._domains(kind, option) if growth.spread else None
-            for host_id, room in self._open_rooms(growth, option):
-                if not left:
-                    break
-                if host_id in closed or (room := min(room - placed[host_id], left)) <= 0:
-                    continue
-                if domains:
-                    room = max(0, min(room, most - held[domains[host_id]]))
-                if option.local_size:
-                    disk, free = local_disk(self._snapshot.hosts[host_id], option.datastore_id)
-                    room = max(0, min(room, (free - on_disks[disk]) // option.local_size))
-                    on_disks[disk] += room * option.local_size
-                if domains:
-                    held[domains[host_id]] += room
-                placed[host_id] += room
-                left -= room
-            ledger.take(option.shared, FIRST, before - left)
+            open_rooms = self._open_rooms(growth, option)
+            rooms = {host: room - placed.get(host, 0) for host, room in open_rooms if host not in closed}
+            hosts = self._snapshot.hosts
+            disks = {host: local_disk(hosts[host], option.datastore_id) for host in rooms} if option.local_size else {}
+            for host, (disk, free) in disks.items():
+                rooms[host] = max(0, min(rooms[host], (free - on_disks[disk]) // option.local_size))
+            left = ledger.room(option.shared, FIRST, _ENDLESS) if is_limited else _ENDLESS
+            if growth.spread:
+                rooms = _shared_out(rooms, left, self._domains(kind, option), most, held)
+            elif sum(rooms.values()) > left:
+                rooms = _shared_out(rooms, left, self._values(HOST), _ENDLESS, Counter())
+            placed.update(rooms)
+            on_disks.update({disk: rooms.get(host, 0) * option.local_size for host, (disk, _free) in disks.items()})
+            ledger.take(option.shared, FIRST, sum(rooms.values()))
         return placed
+
+    def _closed(self, growth: Growth) -> Collection[int | None]:
+        if growth.companions is None:
+            return {vm.host_id for vm in growth.rivals}
+        homes = {vm.host_id for vm in growth.companions} - {None}
+        rooms = self._filled(replace(growth, companions=None), is_limited=False)
+        home = max((host for host in rooms if host in homes or not homes), key=rooms.__getitem__, default=None)
+        return {host for host in self._snapshot.hosts if host != home}
 
     def _after_a_loss(self, growth: Growth, kind: str, everyone: Collection[Vm]) -> int:
         """A cautious figure: each lost VM takes as many places of this group's size as would hold it."""
@@ -134,3 +133,18 @@ class Headroom:
         if kind in (HOST, CLUSTER):
             return {host.id: host.id if kind == HOST else host.cluster_id for host in hosts}
         return {host.id: host.attribute(kind) for host in hosts}
+
+
+def _shared_out(
+    rooms: Mapping[int, int], left: int, domains: Mapping[int, Hashable], most: int, held: Counter[Hashable]
+) -> dict[int, int]:
+    """No more than `left` in all, nor than `most` in a domain. It adds them to `held`."""
+    taken = {}
+    for host, room in rooms.items():
+        if not left:
+            break
+        if (count := min(room, left, most - held[domains[host]])) > 0:
+            taken[host] = count
+            held[domains[host]] += count
+            left -= count
+    return taken

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 
 from ...cloud.vms import Vm
-from ...spec.model import CONTROL_PLANE, ROUTER, SEED, Group
+from ...membership.records import UnreadableRecord, stored_deployment
+from ...spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER, Group
 from ..existing.members import Members
 from ..existing.quorum import majority
 from ..filters.candidates import HostFinder
@@ -83,4 +86,18 @@ def attempt_to_survive(context: Context, members: Members, problem: Problem, dea
 
 def was_proved(context: Context) -> bool:
     """Whether an earlier run has built what is asked now. Then the rule must not stop a repair on a damaged cloud."""
-    return any(vm.has_run for vm in context.owned.vms_of(CONTROL_PLANE))
+    record, earlier = context.owned.record, None
+    with suppress(UnreadableRecord):
+        earlier = stored_deployment(record) if record else None
+    if earlier is None or not any(vm.has_run for vm in context.owned.vms_of(CONTROL_PLANE)):
+        return False
+    before = {group.name: group for group in earlier.groups}
+    return all(g.name in before and _asks_no_more(g, before[g.name]) for g in context.deployment.groups if g.count)
+
+
+def _asks_no_more(group: Group, before: Group) -> bool:
+    def shape(item: Group) -> object:
+        return item.cpu, item.memory, item.pci, replace(item.scheduling, own_keys=frozenset())
+
+    is_as_many = group.count <= before.count if group.role == WORKER else group.count == before.count
+    return is_as_many and shape(group) == shape(before)

@@ -24,8 +24,8 @@ class Domain(NamedTuple):
 
 def attributes_in_use(deployments: Iterable[Deployment]) -> list[str]:
     schedulings = [group.scheduling for deployment in deployments for group in deployment.groups]
-    named = {kind for item in schedulings for kind in (item.spread_by, item.survive) if kind.isupper()}
-    return sorted({USUAL_ATTRIBUTE, *named})
+    named = {kind for item in schedulings for kind in (item.spread_by, item.survive)}
+    return sorted({USUAL_ATTRIBUTE, *named} - {"", HOST, CLUSTER})
 
 
 def domain_at(snapshot: Snapshot, kind: str, spot: Spot) -> Domain | None:
@@ -45,12 +45,14 @@ def datastore_domain(snapshot: Snapshot, datastore_id: int) -> Domain:
 
 
 def domains_of(snapshot: Snapshot, attributes: Iterable[str], vm: Vm) -> list[Domain]:
-    """Each domain whose loss would stop the VM."""
+    """Each domain whose loss would stop the VM. A local datastore is one only if `attributes` has that kind."""
     if vm.host_id is None:
         return []
     spot = Spot(vm.cluster_id or 0, vm.host_id, vm.datastore_id, None)
     found = [domain_at(snapshot, HOST, spot) or Domain(HOST, vm.host_name)]
-    found += filter(None, (domain_at(snapshot, kind, spot) for kind in (*attributes, CLUSTER, DATASTORE)))
+    datastore = snapshot.datastores.get(vm.datastore_id or 0)
+    kinds = (*attributes, CLUSTER) if datastore and not datastore.is_shared else (*attributes, CLUSTER, DATASTORE)
+    found += filter(None, (domain_at(snapshot, kind, spot) for kind in kinds))
     found += (datastore_domain(snapshot, d.beside_image_in) for d in vm.disks if d.beside_image_in is not None)
     return list(dict.fromkeys(found))
 
@@ -59,7 +61,8 @@ def every_domain(snapshot: Snapshot, attributes: Iterable[str]) -> set[Domain]:
     """Those in which a VM could be, as far as the user can see."""
     spots = [Spot(host.cluster_id, host.id, None, None) for host in snapshot.hosts.values()]
     found = {domain_at(snapshot, kind, spot) for kind in (HOST, *attributes, CLUSTER) for spot in spots}
-    found |= {Domain(DATASTORE, item.name) for item in snapshot.datastores.values() if item.kind == "system"}
+    shared = (item for item in snapshot.datastores.values() if item.kind == "system" and item.is_shared)
+    found |= {Domain(DATASTORE, item.name) for item in shared}
     return {domain for domain in found if domain}
 
 
