@@ -46,6 +46,9 @@ def _is_near(name: str, known: str) -> bool:
     # `deployments` may be anyone's variable, and one_name one of OpenNebula's own playbooks.
     if not known.startswith("oneks") or (name.startswith("one_") and not name.startswith("one_ks")):
         return False
+    # Each task asks this of every variable. Letters that the other lacks rule out most, at a fraction of the cost.
+    if 2 * sum(letter in known for letter in name) < _LEAST_LIKENESS * (len(name) + len(known)):
+        return False
     return sorted(name) == sorted(known) or SequenceMatcher(None, name, known).ratio() >= _LEAST_LIKENESS
 
 
