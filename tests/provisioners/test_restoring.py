@@ -151,8 +151,9 @@ def test_a_snapshot_that_did_not_reach_the_bucket_is_no_backup(cluster):
     shop.back_up()
     earlier = shop.file.read_text()
     shop.made.setting(backup_store={**STORE, "bucket": "misspelt"})
-    with pytest.raises(Failed, match="did not reach the bucket"):
+    with pytest.raises(Failed, match="did not reach the bucket") as failure:
         shop.back_up()
+    assert "destroy" not in str(failure.value)
     assert shop.file.read_text() == earlier
     server = shop.made.guests.root(named(shop.made.box, "shop-control-plane-0"))
     assert not list((server / "var/lib/rancher/rke2/server/db/snapshots").iterdir())
@@ -188,8 +189,9 @@ def test_a_snapshot_goes_through_a_real_bucket(cluster, stack):
     endpoint = stack.enter_context(seaweedfs(shop.made.guests, shop.made.kubernetes.address, STORE))
     store = {**STORE, "endpoint": endpoint, "folder": "shop"}
     shop.made.setting(backup_store={**store, "secret_key": "wrong"})
-    with pytest.raises(Failed, match="did not reach the bucket"):
+    with pytest.raises(Failed, match="did not reach the bucket") as failure:
         shop.back_up()
+    assert "destroy" not in str(failure.value)
     shop.made.setting(backup_store=store)
     assert shop.back_up()["snapshot"] == "s3://backups/shop/snapshot"
     shop.lose(0)

@@ -13,6 +13,7 @@ from typing import Any
 from ansible.module_utils.basic import missing_required_lib
 
 from ..cloud.connection import check_timeout
+from ..cloud.tags import Key
 from ..errors import AccessError, MissingLibrary, OneksError
 from ..lifecycle.building import free_unstarted
 from ..lifecycle.run import Run
@@ -146,4 +147,5 @@ def _what_exists(run: Run, earlier: OwnedObjects) -> list[str]:
         counts = Counter((vm.group, vm.state) for vm in vms)
         found = listed((f"{count} of {group} in state {state}" for (group, state), count in counts.items()), most=20)
         exists = f"The VMs of {earlier.name} are now {found}." if vms else f"{earlier.name} has no VM now."
-    return [f"{exists} Run again to continue, or run oneks.cluster.destroy."]
+    is_in_service = any(vm.marked(Key.JOINED) for vm in earlier.vms)
+    return [f"{exists} Run again to continue{'' if is_in_service else ', or run oneks.cluster.destroy'}."]
