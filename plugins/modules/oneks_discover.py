@@ -10,6 +10,7 @@ short_description: List the OpenNebula clusters on which Kubernetes could be pla
 version_added: 1.0.0
 description:
   - Returns each cluster that the user may use, and a C(deployment) block for the likeliest.
+  - Lists the Kubernetes clusters that are there already.
 author:
   - The oneks.cluster contributors (!UNKNOWN)
 extends_documentation_fragment:
@@ -41,6 +42,17 @@ clusters:
       image_datastores: [{id: 101, name: east-images, free: 4000000}]
       appliance: true
       deployment: {cluster: {id: 100}, networks: {public: {id: 0}, private: {id: 1}}}
+deployments:
+  description:
+    - The collection's deployments, of every owner that the user can see.
+    - C(has_variables) says whether M(oneks.cluster.oneks_export) can give the variables back.
+    - C(vms) is null where the record lists none, as under Cluster API.
+  returned: success
+  type: list
+  elements: dict
+  version_added: 1.1.0
+  sample:
+    - {name: shop, owner: alice, provisioner: direct, cluster_id: 100, vms: 6, protected: false, has_variables: true}
 stock_clusters:
   description: The Kubernetes clusters of the stock OneKS server. C(faults) names each document that cannot be read.
   returned: success

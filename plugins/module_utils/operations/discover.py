@@ -7,8 +7,11 @@ import json
 from ..cloud.networks import Network
 from ..cloud.snapshot import Snapshot
 from ..cloud.stock.documents import StockCluster
+from ..cloud.tags import Key
 from ..findings import Findings
 from ..lifecycle.run import Run
+from ..membership.cluster import KubernetesCluster
+from ..membership.tagged import read_tags
 from ..placement.resolve.images import ImageFinder
 from ..placement.resolve.sites import Site, find_site, reachable_cluster_ids
 from ..report.results import Result
@@ -26,6 +29,8 @@ def _discover(run: Run) -> Result:
     usable = [cluster for cluster in clusters if cluster["deployment"]]
     best = max(usable, key=lambda cluster: (cluster["appliance"], cluster["free_memory"] or 0), default=None)
     lines = [line for cluster in clusters for line in _cluster_lines(cluster)]
+    deployments = [_deployment_of(record) for record in _records(snapshot)]
+    lines += _deployment_lines(deployments)
     stock = [_stock_cluster(cluster) for cluster in snapshot.stock_clusters.values()]
     lines += _stock_lines(stock)
     lines += (
@@ -33,7 +38,37 @@ def _discover(run: Run) -> Result:
         if best
         else [f"User {snapshot.caller.name} sees no cluster with a working host and two networks."]
     )
-    return {"clusters": clusters, "stock_clusters": stock, "deployment": best and best["deployment"], "report": lines}
+    found = {"clusters": clusters, "deployments": deployments, "stock_clusters": stock}
+    return {**found, "deployment": best and best["deployment"], "report": lines}
+
+
+def _records(snapshot: Snapshot) -> list[KubernetesCluster]:
+    """Every deployment has a record, so no VM need be listed."""
+    return sorted(read_tags(snapshot, ()), key=lambda cluster: (cluster.name, cluster.owner_name))
+
+
+def _deployment_of(cluster: KubernetesCluster) -> Result:
+    tag = cluster.record.tag if cluster.record else None
+    details = tag.details if tag else {}
+    return {
+        "name": cluster.name,
+        "owner": cluster.owner_name,
+        "provisioner": details.get(Key.PROVISIONER),
+        "cluster_id": tag and tag.number(Key.CLUSTER_ID),
+        "vms": len(details[Key.VMS].split()) if Key.VMS in details else None,
+        "protected": details.get(Key.PROTECTED) == "YES",
+        "has_variables": Key.VARIABLES in details,
+    }
+
+
+def _deployment_lines(deployments: list[Result]) -> list[str]:
+    keys = ("name", "owner", "provisioner", "cluster_id", "vms")
+    rows = [
+        (*("-" if item[key] is None else item[key] for key in keys), "stored" if item["has_variables"] else "-")
+        for item in deployments
+    ]
+    header = ("NAME", "OWNER", "PROVISIONER", "CLUSTER", "VMS", "VARIABLES")
+    return ["Deployments:", *table(header, rows)] if rows else []
 
 
 def _stock_cluster(cluster: StockCluster) -> Result:

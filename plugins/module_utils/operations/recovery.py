@@ -18,15 +18,19 @@ from ..provisioners.direct import Direct
 from ..provisioners.labelling import node_vms
 from ..provisioners.restoring import Restore
 from ..report.results import Result
-from ..spec.model import WORKER, Deployment
+from ..spec.model import CONTROL_PLANE, WORKER, Deployment
 from ..spec.parse import Parsed, parse
 from ..spec.rke2_options import store_options
+from ..spec.withheld import lacking, missing_in, refuse_without
 from ..wording import counted
 from .operation import WRITING, Operation, done
+
+_STORE = (("kubernetes", "backup_store"), ("kubernetes", "rke2_config"), (CONTROL_PLANE, "rke2_config"))
 
 
 def _back_up(run: Run) -> Result:
     parsed, deployment, file = _inputs(run)
+    refuse_without("A backup", missing_in(deployment, *_STORE))
     if not store_options(deployment):
         raise OneksError(
             "A snapshot of etcd is too large for the guest agent, so it goes to an S3 bucket. "
@@ -65,6 +69,8 @@ def _back_up(run: Run) -> Result:
 
 def _restore(run: Run) -> Result:
     parsed, deployment, file = _inputs(run)
+    nodes = (group for group in deployment.groups if group.is_node and group.count)
+    refuse_without("A restore", sorted({name for group in nodes for name in lacking(deployment, group)}))
     backup = file.read()
     context = Restore(Direct(run), parsed, deployment, backup).reconcile()
     verb, endpoint = (

@@ -25,6 +25,7 @@ from ..placement.existing.removals import Cause, Removal
 from ..placement.model.vm_description import SEED_NAME, SEED_SPEC
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, SEED, WORKER, Group
+from ..spec.withheld import HINT, lacking, refuse_without, sentence
 from ..wording import counted
 from .access import WithKubernetes
 from .joining import is_up
@@ -62,11 +63,19 @@ class ClusterApi(WithKubernetes):
         api = self.access.known_api(context)
         nodes = read_nodes(api) if api else {}
         yield from self.access.kubeconfig_steps(context, api)
-        if api and not (self.run.check_mode and lacks_an_image(context)):
+        if names := [name for group in context.deployment.groups for name in lacking(context.deployment, group)]:
+            self._leave_the_objects(context, asked, list(dict.fromkeys(names)))
+        elif api and not (self.run.check_mode and lacks_an_image(context)):
             yield from self._object_steps(context, api, asked, nodes)
         else:
             yield from (self._scaling(context, g) for g in asked if len(context.owned.vms_of(g.name)) != g.count)
         yield from label_steps(self.run, context, node_vms(context), api, nodes)
+
+    def _leave_the_objects(self, context: Context, asked: Sequence[Group], missing: list[str]) -> None:
+        """Templates and manifests are written whole, so they would lose what the variables lack."""
+        if any(len(context.owned.vms_of(group.name)) != group.count for group in asked):
+            refuse_without("Scaling under Cluster API", missing)
+        self.warnings = [f"Not checked: {sentence('Updating the objects of Cluster API', missing)} {HINT}"]
 
     def _follow(self, context: Context, seed: Vm | None) -> None:
         if seed is None:

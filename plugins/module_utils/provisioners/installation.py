@@ -22,6 +22,7 @@ from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE
 from ..spec.node_files import files_digest
 from ..spec.rke2_options import plugins_of, without_store
+from ..spec.withheld import lacking, missing_in, refuse_without
 from .access import api_address, servers_of
 
 
@@ -42,6 +43,7 @@ class Restoration:
 
 
 def install_job(context: Context, vm: Vm, version: str, admission: Admission, restoration: Restoration | None) -> Job:
+    refuse_without(f"Installing RKE2 on {vm.name}", lacking(context.deployment, context.deployment.group(vm.group)))
     settings, is_server = context.deployment.kubernetes, vm.group == CONTROL_PLANE
     given = (api_address(context.owned), settings.endpoint.partition(":")[0], *settings.api_names)
     names = list(filter(None, dict.fromkeys(given)))
@@ -81,6 +83,8 @@ def install_job(context: Context, vm: Vm, version: str, admission: Admission, re
 
 
 def manifest_steps(guests: Guests, context: Context) -> Iterator[Step]:
+    if missing_in(context.deployment, ("kubernetes", "manifests")):
+        return
     digest = files_digest(context.deployment.kubernetes.files.manifests)
     if outdated := [vm for vm in servers_of(context.owned) if vm.is_running and vm.marked(Key.MANIFESTS) != digest]:
         changes = [Change("update", "manifests", vm.name) for vm in outdated]

@@ -13,7 +13,6 @@ _ROLES = (ROUTER, SEED, CONTROL_PLANE)
 _RULES = {"scheduling", "labels", "taints", "enabled", "cluster", "clusters", "public_address"}
 _SIZES = {"cpu", "vcpu", "memory", "disk_size"}
 _COUNTS = {"count", "enabled"}
-_NOT_SETTINGS = {"name", "flavour", "rke2_config", *_RULES, *_SIZES, *_COUNTS}
 # Of oneks_kubernetes. A node keeps these until it is replaced, and they are compared as one.
 _INSTALLATION = {"rke2_config", "api_names", "endpoint", "proxy", "no_proxy", "registries"}
 _SERVICES = {"ingress", "manifests", "zone_by"}
@@ -60,14 +59,12 @@ def after_rebalancing(stored: Variables, given: Variables) -> Variables:
 
 
 def _group(name: str, old: Variables, new: Variables) -> Variables:
-    """As `upgrade` compares them: a flavour stands for the sizes, and the settings are one whole."""
+    """Less what a new value stands for, as a flavour does for the sizes."""
     outdated = set()
     if "flavour" in new:
         outdated |= {"count"} if name == CONTROL_PLANE else _SIZES
     if "cpu" in new and new["cpu"] != old.get("cpu"):
         outdated.add("vcpu")
-    if new.keys() - _NOT_SETTINGS:
-        outdated |= old.keys() - _NOT_SETTINGS
     if new.keys() & {"cluster", "clusters"}:
         outdated |= {"cluster", "clusters"}
     return {**_without(old, outdated), **new}

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..errors import OneksError
 from ..findings import Path, variable_path
+from ..wording import listed
 from .model import CONTROL_PLANE, ROUTER, Deployment, Group
 from .node_files import files_digest
+
+HINT = "Set each one again, or take it out of oneks_withheld to do without."
 
 
 def name_of(path: Path, variables: Mapping[str, Any]) -> str:
@@ -53,8 +57,18 @@ def lacking(deployment: Deployment, group: Group) -> list[str]:
     return [name for name, path in missing_values(deployment.variables).items() if _concerns(path, group)]
 
 
-def is_missing(deployment: Deployment, *prefix: str | int) -> bool:
-    return any(path[: len(prefix)] == prefix for path in missing_values(deployment.variables).values())
+def missing_in(deployment: Deployment, *prefixes: Path) -> list[str]:
+    paths = missing_values(deployment.variables)
+    return [name for name, path in paths.items() if any(path[: len(prefix)] == prefix for prefix in prefixes)]
+
+
+def sentence(what: str, names: list[str]) -> str:
+    return f"{what} needs {listed(names)}, which export could not give back."
+
+
+def refuse_without(what: str, names: list[str]) -> None:
+    if names:
+        raise OneksError(f"{sentence(what, names)} {HINT}")
 
 
 def content_at(deployment: Deployment, path: Path) -> Any:

@@ -9,6 +9,7 @@ from ...cloud.tags import Key
 from ...findings import Findings, Path
 from ...spec.model import CONTROL_PLANE, Deployment
 from ...spec.rke2_options import AGREED_OPTIONS, agreed_text, disagreements, listed_values
+from ...spec.withheld import missing_in
 from ..existing.as_built import installation_digest
 from ..existing.members import Members
 from ..resolve.context import Context
@@ -46,7 +47,8 @@ def check_agreed_options(context: Context, _members: Members, findings: Findings
     has_servers = any(vm.marked(Key.JOINED) for vm in context.owned.vms_of(CONTROL_PLANE))
     if not (deployment.provisioner.installs_rke2 and has_servers):
         return
-    if (running := running_agreement(context)) is None:
+    is_withheld = missing_in(deployment, ("kubernetes", "rke2_config"), (CONTROL_PLANE, "rke2_config"))
+    if is_withheld or (running := running_agreement(context)) is None:
         findings.skip("input", "The servers' cluster-cidr and the other options on which they must agree are unknown.")
         return
     for key, value in disagreements(running, deployment.group(CONTROL_PLANE).rke2_config).items():

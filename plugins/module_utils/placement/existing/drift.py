@@ -8,6 +8,7 @@ from ...cloud.tags import Key
 from ...cloud.vms import Nic, Vm, VmDisk
 from ...findings import Path
 from ...spec.model import SEED, WORKER, Group
+from ...spec.withheld import missing_in, missing_values
 from ...wording import cpus, size
 from ..resolve.context import Context
 from ..resolve.nics import TargetNic
@@ -36,7 +37,9 @@ def drift(context: Context, group: Group, vm: Vm) -> list[Difference]:
     found = [*_in_size(context, group, vm), *_in_image_and_network(context, group, vm)]
     if devices := Devices.of(context, vm):
         found += [*_in_disks(context, devices), *_in_nics(context, devices), *_in_settings(context, devices)]
-    return [*found, *_in_kubernetes(context, group, vm)]
+    found += _in_kubernetes(context, group, vm)
+    unknown = missing_values(context.deployment.variables).values()  # With such a value nothing can be compared.
+    return [difference for difference in found if difference.unset not in unknown]
 
 
 def _unset(context: Context, group: Group, key: str) -> Path | None:
@@ -142,6 +145,8 @@ def _in_kubernetes(context: Context, group: Group, vm: Vm) -> Iterator[Differenc
         unset = None if "kubernetes_version" in deployment.variables else ("kubernetes_version",)
         yield Difference(Setting.KUBERNETES_VERSION, f"kubernetes_version {has} -> {wanted}", has, wanted, unset=unset)
     if vm.marked(Key.RKE2) in ("", installation_digest(deployment, group)):
+        return
+    if missing_in(deployment, (*group.path, "rke2_config"), *(("kubernetes", key) for key in _INSTALLATION)):
         return
     common = deployment.given(("kubernetes",))
     is_given = "rke2_config" in deployment.given(group.path) or any(key in common for key in _INSTALLATION)
