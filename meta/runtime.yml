@@ -5,7 +5,9 @@ action_groups:
     - oneks_audit
     - oneks_backup
     - oneks_discover
+    - oneks_evacuate
     - oneks_fleet
+    - oneks_host
     - oneks_info
     - oneks_kubernetes
     - oneks_rebalance

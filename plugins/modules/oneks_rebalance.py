@@ -28,7 +28,8 @@ options:
     type: bool
   evacuate:
     description:
-      - Hosts to empty, by name, glob or id. The task fails if one cannot be emptied.
+      - Hosts to empty, by name, glob or id, or by an attribute as in V(RACK=r2). The task fails if one cannot be
+        emptied.
       - They are not remembered, so disable a host to keep VMs off it.
     type: list
     elements: str

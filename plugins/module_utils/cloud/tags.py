@@ -60,6 +60,7 @@ class Key(StrEnum):
     RUN = "RUN"
     BEAT = "BEAT"
     PLACING = "PLACING"
+    ORIGINS = "ORIGINS"
 
 
 Details = Mapping[Key, object]  # None removes a detail.

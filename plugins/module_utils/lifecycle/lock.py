@@ -18,7 +18,7 @@ from ..cloud import kinds, writes
 from ..cloud.client import Client
 from ..cloud.fields import Owned
 from ..cloud.snapshot import Snapshot
-from ..cloud.tags import Key
+from ..cloud.tags import Details, Key
 from ..errors import AccessError, NoSuchObject, NotAuthorized, OneksError, Stalled, UncertainWrite
 from ..membership.owned import LOCK, OwnedObjects
 from ..waiter import Waiter
@@ -32,6 +32,7 @@ class Lock:
     def __init__(self, owned: OwnedObjects, client: Client, run: str) -> None:
         """`run` marks every ticket of one run."""
         self._owned, self._client, self._run = owned, client, run
+        self.notes: Details = {}  # For a run that finds this one dead. The next beat writes them.
         self._ticket_id: int | None = None
         self._beats = 0
         self._is_placing = False
@@ -148,7 +149,7 @@ class Lock:
         return False
 
     def _tag(self) -> dict[str, object]:
-        details = {Key.KIND: LOCK, Key.RUN: self._run, Key.BEAT: self._beats}
+        details = {**self.notes, Key.KIND: LOCK, Key.RUN: self._run, Key.BEAT: self._beats}
         return self._owned.tag(details={**details, Key.PLACING: "YES" if self._is_placing else None}).attributes()
 
     def _beat(self, client: Client) -> None:

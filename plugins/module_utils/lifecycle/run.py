@@ -15,6 +15,7 @@ from ..cloud.client import Client
 from ..cloud.connection import Connection
 from ..cloud.pools import VM_POOL
 from ..cloud.snapshot import Snapshot
+from ..cloud.tags import Details
 from ..errors import OneksError, Refused, Retry, UncertainWrite
 from ..membership.owned import LOCK, OwnedObjects
 from ..placement.verdict import Invalid
@@ -62,6 +63,7 @@ class Run:
     _refusals: set[tuple[str, tuple[Change, ...]]] = field(default_factory=set)
     _tries: int = 0
     _locks: list[Lock] = field(default_factory=list)
+    _lock_notes: Details = field(default_factory=dict)
     _peeked: Snapshot | None = None
     _latest: Snapshot | None = None
 
@@ -142,10 +144,17 @@ class Run:
         """Only an evacuation takes more than one, and evacuations take turns, so no two runs wait for each other."""
         held = [*self._locks, lock := Lock(owned, self.client, self.id)]
         self._locks.append(lock)
+        self.mark_lock(self._lock_notes)
         lock.acquire(self.waiter, self.options["lock_timeout"])
         self.client.before_write = partial(_confirm, held)
         self.bookmarks.forget(VM_POOL)  # Nothing is changed before every VM has been seen under the lock.
         return lock
+
+    def mark_lock(self, notes: Details) -> None:
+        """Of the first lock, which the run may still have to take."""
+        self._lock_notes = notes
+        if self._locks:
+            self._locks[0].notes = notes
 
     def _require_lock(self, owned: OwnedObjects) -> None:
         if not self._locks:

@@ -150,8 +150,8 @@ argument_specs:
           a node with no data disks may, under the provisioner direct, which drains it first.
         type: raw
       oneks_evacuate:
-        description: Hosts to empty, by name, glob or id. The task fails if one cannot be emptied. They
-          are not remembered, so disable a host to keep VMs off it.
+        description: Hosts to empty, by name, glob or id, or by an attribute as in RACK=r2. The task fails
+          if one cannot be emptied. They are not remembered, so disable a host to keep VMs off it.
         type: raw
       oneks_presume_dead:
         description: VMs on unreachable hosts that are known not to be running. Each is restarted on another

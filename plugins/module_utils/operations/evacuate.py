@@ -1,0 +1,97 @@
+"""oneks_evacuate."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ..cloud.snapshot import Snapshot
+from ..errors import AccessError, OneksError
+from ..findings import Findings
+from ..lifecycle.building import free_unstarted
+from ..lifecycle.evacuation import Evacuation, Outcome
+from ..lifecycle.run import Run
+from ..membership.readers import find_clusters
+from ..placement.evacuation.plan import stored_deployments
+from ..provisioners.handles import Handles
+from ..report.evacuation import left_result, move_result, moves_lines, other_result, others_lines, refusal_lines
+from ..report.results import Result, changes_result
+from ..wording import listed
+from .domains import DOMAINS, domain_attributes
+from .operation import CONNECTION_OPTIONS, FROM_VARIABLES, WRITING_OPTIONS, Operation, done, without_secrets
+
+
+def _evacuate(run: Run) -> Result:
+    if bool(run.options["evacuate"]) == bool(run.options["refill"]):
+        raise OneksError(
+            "Set either oneks_evacuate, to the hosts to empty, or oneks_refill, to hosts that are back in service. "
+            "A host is a name, a glob, an id, or an attribute such as RACK=r2."
+        )
+    if not (snapshot := run.peek()).caller.is_admin:
+        raise OneksError(
+            f"User {snapshot.caller.name} is no administrator, and cannot move every owner's VMs. "
+            "To empty a host of one deployment, run oneks.cluster.rebalance with oneks_evacuate."
+        )
+    evacuation = Evacuation(run, Handles(run).open, _domains(run, snapshot))
+    try:
+        outcome = evacuation.reconcile()
+    except OneksError as error:
+        return _interrupted(run, evacuation, error)
+    snapshot, moves = outcome.snapshot, [move_result(move, then) for then, move in evacuation.made]
+    left = [left_result(item, snapshot) for item in outcome.plan.left]
+    others = [other_result(vm) for vm in outcome.others]
+    hosts = [snapshot.hosts[host_id] for host_id in sorted(outcome.host_ids)]
+    result = {"hosts": [{"id": host.id, "name": host.name} for host in hosts], "moves": moves, "others": others}
+    result |= {"left": left}
+    warnings = [without_secrets(line) for line in (*evacuation.warnings, *outcome.plan.warnings)]
+    if left:
+        lines = [*refusal_lines(hosts, left, moves), *others_lines(others)]
+        # Whoever asked for an empty host may be about to switch it off.
+        failure = {"failed": True, "complete": False, "warnings": warnings, "msg": without_secrets("\n".join(lines))}
+        return {**changes_result(run.changes), **result, **failure}
+    report = [*moves_lines(moves, run.check_mode), *_state_lines(outcome, run.check_mode), *others_lines(others)]
+    return done(run, report, complete=True, warnings=[*warnings, *others_lines(others)[:1]], **result)
+
+
+def _domains(run: Run, snapshot: Snapshot) -> list[str]:
+    """A misspelt one would leave control planes unguarded, so it stops the run."""
+    findings, clusters = Findings(), find_clusters(snapshot, snapshot.every_vm)
+    names = domain_attributes(run, snapshot, list(stored_deployments(clusters).values()), findings)
+    if findings.not_checked:
+        raise OneksError(" ".join(why for _check, why in findings.not_checked))
+    return names
+
+
+def _state_lines(outcome: Outcome, check_mode: bool) -> list[str]:
+    hosts = [outcome.snapshot.hosts[host_id] for host_id in sorted(outcome.host_ids)]
+    lines = [f"No VM of a Kubernetes cluster {'would be' if check_mode else 'is'} left on {listed(hosts)}."]
+    if enabled := [host for host in hosts if not host.trouble]:
+        lines.append(f"To keep new VMs away, run `onehost disable {','.join(str(host.id) for host in enabled)}`.")
+    return lines if hosts else []
+
+
+def _interrupted(run: Run, evacuation: Evacuation, error: OneksError) -> Result:
+    if not isinstance(error, AccessError):
+        with suppress(OneksError):  # The next run removes a successor that never started.
+            free_unstarted(run)
+    moves, has_begun = [move_result(move, then) for then, move in evacuation.made], run.changed_objects is not None
+    lines = [str(error), *([*moves_lines(moves, check_mode=False), "Run again to continue."] if has_begun else [])]
+    result = {**_NOTHING, **changes_result(run.changes), "moves": moves, "changed": has_begun}
+    return {**result, "failed": True, "msg": without_secrets("\n".join(lines))}
+
+
+_NOTHING: Result = {"complete": False, "moves": [], "left": []}
+_NAMES = {"type": "list", "elements": "str", "default": []}
+EVACUATE = Operation(
+    {
+        **CONNECTION_OPTIONS,
+        **FROM_VARIABLES,
+        **WRITING_OPTIONS,
+        "evacuate": _NAMES,
+        "refill": _NAMES,
+        **DOMAINS,
+        "allow_replace": {"type": "bool", "default": False},
+        "solver_timeout": {"type": "float", "default": 30},
+    },
+    _evacuate,
+    on_failure=_NOTHING,
+)

@@ -1,0 +1,75 @@
+"""The results and the lines of an evacuation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..cloud.hosts import Host
+from ..cloud.snapshot import Snapshot
+from ..cloud.vms import Vm
+from ..membership.cluster import KubernetesCluster
+from ..placement.evacuation.plan import Left, Move
+from ..wording import counted, listed, table
+from .results import Result
+from .text import capped
+
+
+def move_result(move: Move, snapshot: Snapshot) -> Result:
+    return {
+        **_member(move.cluster, move.vm),
+        "method": "replace" if move.replaces else "migrate",
+        "from_host_id": move.vm.host_id,
+        "from_host": move.vm.host_name,
+        "to_host_id": move.spot.host,
+        "to_host": snapshot.hosts[move.spot.host].name,
+    }
+
+
+def left_result(left: Left, snapshot: Snapshot) -> Result:
+    place = {"host_id": left.host_id, "host": snapshot.hosts[left.host_id].name}
+    return {**_member(left.cluster, left.vm), **place, "blocked": left.is_blocked, "reason": left.reason}
+
+
+def other_result(vm: Vm) -> Result:
+    place = {"host_id": vm.host_id, "host": vm.host_name}
+    return {"vm": vm.name, "vm_id": vm.id, "owner": vm.owner_name, **place, "state": vm.state}
+
+
+def _member(cluster: KubernetesCluster, vm: Vm) -> Result:
+    whose = {"cluster": cluster.name, "owner": cluster.owner_name, "made_by": cluster.made_by}
+    return {"vm": vm.name, "vm_id": vm.id, "group": vm.group, **whose}
+
+
+def moves_lines(moves: Sequence[Result], check_mode: bool) -> list[str]:
+    if not moves:
+        return ["No VM would be moved." if check_mode else "No VM was moved."]
+    rows = [[move[key] for key in ("vm", "cluster", "owner", "method", "from_host", "to_host")] for move in moves]
+    lines = capped(table(("VM", "CLUSTER", "OWNER", "METHOD", "FROM", "TO"), rows))
+    return [f"{'Would make' if check_mode else 'Made'} {counted(len(moves), 'move')}.", *lines]
+
+
+def refusal_lines(hosts: Sequence[Host], left: Sequence[Result], moves: Sequence[Result]) -> list[str]:
+    blocked, waiting = [item for item in left if item["blocked"]], [item for item in left if not item["blocked"]]
+    lines = [f"Host{'s' if len(hosts) > 1 else ''} {listed(hosts)} cannot be emptied."]
+    lines += moves_lines(moves, check_mode=False)
+    lines += capped(
+        [
+            f"Cannot move {item['vm']} ({item['vm_id']}) of cluster {item['cluster']}, user {item['owner']}, "
+            f"off {item['host']}. {item['reason']}"
+            for item in blocked
+        ]
+    )
+    if waiting:
+        lines.append(f"{listed(item['vm'] for item in waiting)} could move, and will once all the others can.")
+    return lines
+
+
+def others_lines(others: Sequence[Result]) -> list[str]:
+    if not others:
+        return []
+    rows = [[item[key] for key in ("vm_id", "vm", "owner", "host", "state")] for item in others]
+    count = counted(len(others), "other VM is", "other VMs are")
+    return [
+        f"{count} still there, and no Kubernetes cluster's: {listed(item['vm'] for item in others)}.",
+        *capped(table(("ID", "VM", "OWNER", "HOST", "STATE"), rows)),
+    ]

@@ -1,0 +1,143 @@
+#!/usr/bin/python
+# Copyright: The oneks.cluster contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: oneks_evacuate
+short_description: Empty hosts of the VMs of every Kubernetes cluster
+version_added: 1.1.0
+description:
+  - For an administrator. It covers this collection's deployments, stock OneKS clusters and OneKE services, of all
+    owners, and needs none of their variables.
+  - All moves are planned together before the first is made. If one VM cannot leave, the task moves nothing, fails,
+    and says why for each VM.
+  - Each cluster keeps its hard rules and its quorum. Other VMs are listed, and never touched.
+  - Check mode shows the moves. docs/maintenance.md has the rules.
+author:
+  - The oneks.cluster contributors (!UNKNOWN)
+extends_documentation_fragment:
+  - oneks.cluster.connection
+  - oneks.cluster.module
+  - oneks.cluster.module.writing
+options:
+  evacuate:
+    description:
+      - Hosts to empty, by name, glob or id, or by an attribute as in V(RACK=r2). The task fails if one cannot be
+        emptied.
+      - They are not remembered, so disable a host to keep VMs off it.
+    type: list
+    elements: str
+    default: []
+  refill:
+    description:
+      - Hosts that are back in service, named as for an evacuation and in its place.
+      - A VM migrates to one of them only where that brings its cluster nearer to the policy in its record.
+    type: list
+    elements: str
+    default: []
+  allow_replace:
+    description:
+      - Whether a VM that cannot be migrated may be replaced by a new one, which loses its disks.
+      - Only a VM that this collection made is ever replaced.
+    type: bool
+    default: false
+  domains:
+    description:
+      - The host attributes that count as fault domains, beside hosts, clusters and datastores.
+      - By default RACK, and each attribute that a deployment spreads by or must survive.
+    type: list
+    elements: str
+  solver_timeout:
+    description: The seconds that the search for a placement may take.
+    type: float
+    default: 30
+seealso:
+  - module: oneks.cluster.oneks_rebalance
+"""
+
+EXAMPLES = r"""
+- name: Empty a rack before its maintenance
+  oneks.cluster.oneks_evacuate:
+    evacuate: [RACK=r2]
+
+- name: Let the clusters use it again
+  oneks.cluster.oneks_evacuate:
+    refill: [RACK=r2]
+"""
+
+RETURN = r"""
+moves:
+  description: The moves in their order. After a failure, those that had been made by then.
+  returned: always
+  type: list
+  elements: dict
+  sample:
+    - vm: shop-general-1
+      vm_id: 7
+      group: general
+      cluster: shop
+      owner: alice
+      made_by: collection
+      method: migrate
+      from_host_id: 1
+      from_host: east-2
+      to_host_id: 3
+      to_host: east-4
+left:
+  description:
+    - Where the hosts cannot be emptied, each cluster's VM that is still on them, with the reason.
+    - C(blocked) is false for a VM that could move, and stays only because another cannot.
+  returned: always
+  type: list
+  elements: dict
+  sample:
+    - vm: shop-gpu-0
+      vm_id: 9
+      group: gpu
+      cluster: shop
+      owner: alice
+      made_by: collection
+      host_id: 1
+      host: east-2
+      blocked: true
+      reason: It has a PCI device, so it cannot be migrated.
+complete:
+  description: True if no VM of a Kubernetes cluster is left on the hosts. RV(others) may be.
+  returned: always
+  type: bool
+others:
+  description: The VMs on the hosts that belong to no Kubernetes cluster.
+  returned: once the hosts have been judged
+  type: list
+  elements: dict
+  sample: [{vm: mail, vm_id: 12, owner: bob, host_id: 1, host: east-2, state: RUNNING}]
+hosts:
+  description: The hosts that O(evacuate) names.
+  returned: once the hosts have been judged
+  type: list
+  elements: dict
+  sample: [{id: 1, name: east-2}]
+changes:
+  description: What was changed, or in check mode would be. Each has an C(action), a C(kind), a C(name) and a C(detail).
+  returned: always
+  type: list
+  elements: dict
+  sample: [{action: migrate, kind: vm, name: shop-general-1 (7), detail: to host east-4 (3)}]
+report:
+  description: The outcome as lines for a person to read.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.operations.evacuate import EVACUATE
+
+
+def main() -> None:
+    EVACUATE.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+---
+- name: Move the VMs of every Kubernetes cluster
+  oneks.cluster.oneks_evacuate:
+    from_variables: true
+  register: oneks_evacuation
+
+- name: Show the moves
+  ansible.builtin.debug:
+    msg: "{{ oneks_evacuation.report }}"
