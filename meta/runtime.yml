@@ -12,6 +12,7 @@ action_groups:
     - oneks_kubernetes
     - oneks_rebalance
     - oneks_restore
+    - oneks_transfer
     - oneks_upgrade
     - oneks_validate_placement
     - oneks_vm

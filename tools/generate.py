@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from plugins.doc_fragments import connection, module
+from plugins.module_utils.findings import variable_name
 from plugins.module_utils.operations.operation import variable_of
 from plugins.module_utils.spec.schema import MACHINE, NODE, OVERRIDES, SCHEDULING, SCHEMA, VARIABLES
 from plugins.module_utils.spec.vocabulary import Schema
@@ -22,6 +23,7 @@ from plugins.modules import (
     oneks_fleet,
     oneks_rebalance,
     oneks_restore,
+    oneks_transfer,
     oneks_upgrade,
     oneks_validate_placement,
     oneks_vm,
@@ -43,6 +45,7 @@ ROLES = {
     "evacuate": (oneks_evacuate, "Empty hosts of the VMs of every Kubernetes cluster"),
     "rebalance": (oneks_rebalance, "Restore the policy with the fewest moves"),
     "upgrade": (oneks_upgrade, "Roll out a changed size, image, configuration or version"),
+    "transfer": (oneks_transfer, "Hand a whole deployment to another user"),
     "backup": (oneks_backup, "Take a snapshot of etcd off the servers, and write all that a restore needs"),
     "restore": (oneks_restore, "Rebuild a lost control plane from a backup"),
     "fleet": (oneks_fleet, "Show what would stop each Kubernetes cluster on the cloud, and how far each can grow"),
@@ -134,7 +137,7 @@ def _role_options(role: str) -> dict[str, Schema]:
         options |= fragment if name in documentation["extends_documentation_fragment"] else {}
     options |= {**documentation.get("options", {}), **_OWN_OPTIONS.get(role, {})}
     if role in ("destroy", "release"):
-        used = {"name", "owner", "protected", "forget", "provisioner", "server_url", "stock_id"}
+        used = {"name", "owner", "owner_group", "protected", "forget", "provisioner", "server_url", "stock_id"}
         unused = {*SCHEMA["properties"], "solver_timeout", "remove_vanished"} - used
         options = {name: item for name, item in options.items() if name not in unused}
     return {variable: item for name, item in options.items() if (variable := variable_of(name))}
@@ -156,8 +159,10 @@ def _prose(option: Schema) -> str:
 def _reference_page() -> Iterator[str]:
     yield f"<!-- {NOTICE} -->\n" + (ROOT / "tools/variables-head.md").read_text()
     shared: dict[str, Any] = {"scheduling": SCHEDULING}
-    scalars = {name: item for name, item in VARIABLES.items() if name in ("owner",) or not _has_keys(item)}
-    yield from section("Names and versions", {f"oneks_{name}": item for name, item in scalars.items()}, shared)
+    scalars = {
+        name: item for name, item in VARIABLES.items() if name in ("owner", "owner_group") or not _has_keys(item)
+    }
+    yield from section("Names and versions", {variable_name(name): item for name, item in scalars.items()}, shared)
     for name, schema in VARIABLES.items():
         if name not in scalars:
             keys = schema.get("items", schema)["properties"]

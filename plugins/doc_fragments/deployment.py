@@ -11,6 +11,9 @@ options:
   owner:
     description: The OpenNebula user who owns the deployment. By default, the caller.
     type: raw
+  owner_group:
+    description: The OpenNebula group whose members all may run the deployment. Its variable is oneks_group.
+    type: raw
   kubernetes_version:
     description: The version of Kubernetes. By default v1.34.2.
     type: raw
@@ -36,6 +39,12 @@ options:
   withheld:
     description: The values that export could not give back. Nothing that needs one is made or changed
       until you set it, or take it off this list.
+    type: raw
+  remove:
+    description: 'For site: which VMs go when a count is lowered.'
+    type: raw
+  replace:
+    description: 'For upgrade: VMs to replace, whether or not they differ.'
     type: raw
   deployment:
     description: Where the Kubernetes cluster runs. Its keys are cluster, networks, datastores, scheduling,

@@ -12,11 +12,16 @@ Check = Literal["input", "access", "cluster", "network", "datastore", "image", "
 Path: TypeAlias = "tuple[str | int, ...]"
 
 
+def variable_name(option: str) -> str:
+    # A module's own option `group` names a group of VMs.
+    return {"deployment": "deployment", "owner_group": "oneks_group"}.get(option, f"oneks_{option}")
+
+
 def variable_path(path: Path) -> str:
     """Spell a path into the options as it stands in group_vars: oneks_workers[0].count."""
     if not path:
         return "deployment"
-    head = str(path[0]) if path[0] == "deployment" else f"oneks_{path[0]}"
+    head = variable_name(str(path[0]))
     return head + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path[1:])
 
 

@@ -23,6 +23,10 @@ options:
   owner:
     description: The OpenNebula user who owns it, by id or name. By default the caller.
     type: raw
+  owner_group:
+    description: The OpenNebula group that shares it, by id or name. Its variable is C(oneks_group).
+    type: raw
+    version_added: 1.1.0
   provisioner:
     description: V(oneks) looks the name up among the clusters of the stock OneKS server, of any owner.
     type: raw
@@ -47,6 +51,11 @@ owner:
   description: The owner's name.
   returned: success
   type: str
+owner_group:
+  description: The name of the OpenNebula group that shares it, or null.
+  returned: success
+  type: str
+  version_added: 1.1.0
 stock:
   description: What the stock OneKS server's documents say of the cluster.
   returned: for a cluster of that server

@@ -11,6 +11,7 @@ from plugins.module_utils.operations.fleet import FLEET
 from plugins.module_utils.operations.groups import KUBERNETES, VM
 from plugins.module_utils.operations.info import INFO
 from plugins.module_utils.operations.maintenance import REBALANCE, UPGRADE
+from plugins.module_utils.operations.transfer import TRANSFER
 from plugins.module_utils.operations.validate import VALIDATE
 
 ROOT = Path(__file__).parents[2]
@@ -62,6 +63,9 @@ class Operator:
     def upgrade(self, **options):
         return self.succeed(UPGRADE, **options)
 
+    def transfer(self, **options):
+        return self.succeed(TRANSFER, **options)
+
     def info(self, **options):
         return self.succeed(INFO, **options)
 
@@ -93,4 +97,7 @@ class Operator:
 
 
 def as_options(variables):
-    return {name.removeprefix("oneks_"): value for name, value in variables.items()}
+    return {
+        "owner_group" if name == "oneks_group" else name.removeprefix("oneks_"): value
+        for name, value in variables.items()
+    }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import xml.etree.ElementTree as ET
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -58,6 +59,16 @@ class Owned(Named):
     tag: Tag | None
     gid: int = field(default=-1, kw_only=True)
     lock: int = field(default=0, kw_only=True)  # A `Lock`, or 0.
+    group_uses: bool = field(default=False, kw_only=True)
+    group_manages: bool = field(default=False, kw_only=True)
+    others_use: bool = field(default=False, kw_only=True)
+
+    def is_shared_with(self, gid: int) -> bool:
+        return self.gid == gid and self.group_uses and self.group_manages
+
+    def is_open_to(self, uid: int | None, gids: Collection[int]) -> bool:
+        """By its own permissions. An ACL may open it to more."""
+        return self.uid == uid or self.others_use or (self.group_uses and self.gid in gids)
 
     @property
     def is_an_administrators(self) -> bool:
@@ -74,11 +85,15 @@ def named_fields(element: ET.Element) -> dict[str, Any]:
 
 
 def owned_fields(element: ET.Element, template: str = "TEMPLATE") -> dict[str, Any]:
+    permissions = next(element.iterfind("PERMISSIONS"), element)
     return {
         **named_fields(element),
         "uid": number(element, "UID"),
         "gid": number(element, "GID", -1),
         "owner_name": text(element, "UNAME"),
         "lock": number(element, "LOCK/LOCKED"),
+        "group_uses": text(permissions, "GROUP_U") == "1",
+        "group_manages": text(permissions, "GROUP_M") == "1",
+        "others_use": text(permissions, "OTHER_U") == "1",
         "tag": Tag.read(element.find(template)),
     }

@@ -30,9 +30,10 @@ from .vms import Vm, VmGroup
 Item = TypeVar("Item", bound=Named)
 
 EVERYTHING = (-2, -1, -1)  # Whatever the user may see, from the first id to the last.
+ANYONE = EVERYTHING[0]  # In place of a user's id.
 _NOT_DONE = -1
 _CALLER = -1
-_STEADY = ("version", "settings", "zone", "market_apps")
+_STEADY = ("version", "settings", "zone", "groups", "market_apps")
 _HOSTS_FOR_ONE_CALL = 20  # So many more in the pool's reply cost as much as a call for one.
 _HARMLESS = ("vm.", "vmgroup.", "vrouter.", "document.", "template.instantiate", "template.allocate")
 
@@ -78,7 +79,7 @@ class Snapshot:
             now |= {vm.id: vm for vm in self._read_tagged(uid, first_id)[0]}
         current = {vm_id: vm for vm_id, vm in before.items() if vm_id not in stale} | now
         living = [vm for _id, vm in sorted(current.items()) if vm.tag and vm.state != "DONE"]
-        later._tagged = {uid: [vm for vm in living if vm.uid == uid] for uid in self._tagged}
+        later._tagged = {uid: [vm for vm in living if uid in (vm.uid, ANYONE)] for uid in self._tagged}
         if "hosts" in vars(self):
             touched = {vm.host_id for vm in (*now.values(), *(before[vm_id] for vm_id in stale))}
             later.hosts = self.hosts | self.hosts_now([host_id for host_id in self.hosts if host_id in touched])
@@ -130,6 +131,11 @@ class Snapshot:
         for gid in {*groups, *(user.gid for user in users.values())} - {0}:
             self._groups.setdefault(gid, groups.get(gid))
         return users
+
+    @cached_property
+    def groups(self) -> dict[int, Named]:
+        """An ordinary user sees their own."""
+        return self._pool("grouppool.info", _named)
 
     def user(self, uid: int) -> User:
         if uid == self.caller.id:
@@ -251,7 +257,8 @@ class Snapshot:
         # A restored copy is a new VM, so it is among the newer. An older one may have been handed over by this client.
         newer, pool = self._read_tagged(uid, mark.last_id + 1)
         ids = sorted(vm_id for vm_id in {*mark.found, *self._client.written_vms} if vm_id <= mark.last_id)
-        older = [vm for vm in read_vms(self._client, ids).values() if vm.tag and vm.uid == uid and vm.state != "DONE"]
+        known = read_vms(self._client, ids).values()
+        older = [vm for vm in known if vm.tag and uid in (vm.uid, ANYONE) and vm.state != "DONE"]
         vms = sorted({vm.id: vm for vm in (*older, *newer)}.values(), key=lambda vm: vm.id)
         self._bookmarks.advance(search, [vm.id for vm in vms], pool)
         return vms
@@ -259,7 +266,7 @@ class Snapshot:
     def _read_tagged(self, uid: int, first_id: int) -> tuple[list[Vm], list[int]]:
         """With the ids of all that were listed."""
         vms, pool = tagged_vms(self._client.text(VM_POOL, uid, first_id, -1, _NOT_DONE))
-        return sorted((vm for vm in vms if vm.uid == uid), key=lambda vm: vm.id), pool
+        return sorted((vm for vm in vms if uid in (vm.uid, ANYONE)), key=lambda vm: vm.id), pool
 
     def vms_named(self, prefix: str) -> list[Vm]:
         """Anyone's VMs, at the cost of listing them all."""

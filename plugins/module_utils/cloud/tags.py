@@ -35,6 +35,9 @@ class Key(StrEnum):
     MANIFESTS = "MANIFESTS"
     RESTORED = "RESTORED"
     PROVED = "PROVED"
+    CHANGING = "CHANGING"
+    # Of all that is made for a team.
+    TEAM = "TEAM"
     # Of a template, and of an imported image.
     CONTENT = "CONTENT"
     SOURCE = "SOURCE"
@@ -53,6 +56,9 @@ class Key(StrEnum):
     REPLACING = "REPLACING"
     VMS = "VMS"
     GROUPS = "GROUPS"
+    RETIRED = "RETIRED"
+    TRANSFER = "TRANSFER"  # The notice to the new owner has it too.
+    TAKEN_FROM = "TAKEN_FROM"
     POLICY = "POLICY"
     VARIABLES = "VARIABLES"
     # Of the record and the VM group that we add to a cluster of the stock OneKS server.

@@ -10,6 +10,7 @@ from .tags import DOCUMENT_TYPE
 from .template import Attributes
 
 _ANY_DATASTORE = _ANY_GROUP = _NEVER_EXPIRES = -1
+UNCHANGED = -1  # For an owner, a group or a permission.
 _REPLACE, _MERGE = 0, 1
 _ENABLED, _DISABLED = 0, 1
 _ON_HOLD = _CHECKING_CAPACITY = True
@@ -53,6 +54,10 @@ def add_vm_to_router(client: Client, router_id: int, template_id: int, name: str
 
 def change_owner(client: Client, kind: str, object_id: int, uid: int, gid: int) -> None:
     client.assign(f"{kind}.chown", object_id, uid, gid)
+
+
+def set_group_rights(client: Client, kind: str, object_id: int, *, use: bool, manage: bool) -> None:
+    client.assign(f"{kind}.chmod", object_id, *[UNCHANGED] * 3, int(use), int(manage), *[UNCHANGED] * 4)
 
 
 def replace_template(client: Client, template_id: int, text: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from ..cloud import kinds
@@ -14,7 +14,7 @@ from ..findings import refuse
 from ..membership.conflicts import find_conflicts
 from ..membership.owned import OwnedObjects
 from ..placement.existing.removals import Cause, Removal
-from ..spec.model import CONTROL_PLANE, LOAD_BALANCER, ROUTER, SEED, Identity, Reference
+from ..spec.model import CONTROL_PLANE, LOAD_BALANCER, ROUTER, SEED, Identity
 from ..wording import did_you_mean, listed
 from .changes import Change, Step
 from .gate import changes_of, check, delete_router, end_vms
@@ -57,9 +57,7 @@ def destroy(run: Run, identity: Identity, chosen: Selection, take_out: Remover) 
     def look() -> Work[OwnedObjects]:
         # Once its VMs are gone, finding the owner again would mean a search of everyone's.
         known = run.changed_objects
-        owned = OwnedObjects.find(
-            replace(identity, owner=Reference(("owner",), known.owner.id)) if known else identity, run.look()
-        )
+        owned = known.at(run.look()) if known else OwnedObjects.find(identity, run.look())
         chosen.refuse_unknown(owned)
         removals = [Removal(vm, Cause.DESTROYED) for vm in owned.vms if vm.group in chosen]
         steps = list(_steps(run, owned, chosen, removals, take_out))

@@ -96,7 +96,7 @@ class Lock:
                     self._ticket_id = None
                     self._client.delete(kinds.DOCUMENT, mine.id)
                 return [f"another run has locked {self._owned.title}"]
-            if mine and mine.uid == self._owned.owner.id:
+            if mine and self._owned.is_handed_over(mine):
                 self._ticket_id = mine.id
                 return []
             self._take_a_ticket(mine)

@@ -1,11 +1,11 @@
-"""Gives the owner what an administrator creates for them."""
+"""Gives the owner what an administrator creates for them, and a team what any of its members creates."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
 
-from ..cloud import writes
+from ..cloud import kinds, writes
 from ..cloud.client import Client
 from ..cloud.template import Attributes
 from ..membership.owned import OwnedObjects
@@ -13,8 +13,10 @@ from .changes import Change, Step
 
 
 def hand_over(client: Client, owned: OwnedObjects, kind: str, object_id: int) -> None:
-    if not owned.is_callers:
+    if owned.team or not owned.is_callers:
         writes.change_owner(client, kind, object_id, owned.owner.id, owned.owner.gid)
+    if owned.team:  # Second, or the creator's own group would have these rights for a moment.
+        writes.set_group_rights(client, kind, object_id, use=True, manage=True)
 
 
 def create_owned(client: Client, owned: OwnedObjects, kind: str, attributes: Attributes) -> None:
@@ -22,11 +24,20 @@ def create_owned(client: Client, owned: OwnedObjects, kind: str, attributes: Att
 
 
 def handover_steps(client: Client, owned: OwnedObjects) -> Iterator[Step]:
-    """For what a run created, and was cut off before it could hand over."""
-    if owned.is_callers:
+    """For what is older than its team, or what a run created and was cut off before it could hand over."""
+    if owned.is_callers and not owned.team:
         return
+    detail = f"share it with group {owned.team.name}" if owned.team else f"give it to user {owned.owner.name}"
     for kind, items in owned.by_kind().items():
-        for item in items:
-            if item.uid != owned.owner.id:
-                change = Change("update", kind, item.name, f"give it to user {owned.owner.name}")
-                yield Step([change], partial(hand_over, client, owned, kind, item.id))
+        for item in (item for item in items if not owned.is_handed_over(item)):
+            yield Step([Change("update", kind, item.name, detail)], partial(hand_over, client, owned, kind, item.id))
+    for image in owned.unshared_imports:
+        yield Step(
+            [Change("update", kinds.IMAGE, image.name, detail)], partial(_open, client, image.id, owned.owner.gid)
+        )
+
+
+def _open(client: Client, image_id: int, gid: int) -> None:
+    """Other deployments may use the image too, so the members get no right to delete it."""
+    writes.change_owner(client, kinds.IMAGE, image_id, writes.UNCHANGED, gid)
+    writes.set_group_rights(client, kinds.IMAGE, image_id, use=True, manage=False)

@@ -25,6 +25,8 @@ def record_steps(client: Client, context: Context, variables: Details | None = N
         Key.CLUSTER_ID: str(context.home.cluster.id),
         Key.PROVISIONER: deployment.provisioner.name,
     }
+    if owned.team:
+        wanted[Key.TEAM] = str(owned.team.id)
     if deployment.identity.protected is not None:
         wanted[Key.PROTECTED] = "YES" if deployment.identity.protected else None
     if owned.record is None:

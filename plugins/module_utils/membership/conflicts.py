@@ -33,7 +33,10 @@ def how_to_disown(which: str) -> str:
 
 
 def stray_finding(owned: OwnedObjects, vm_id: int, vm: Vm | None) -> Finding:
-    if vm is None or vm.uid != owned.owner.id:
+    if owned.team and (vm is None or not vm.is_shared_with(owned.team.id)):
+        fault = f"is not shared with group {owned.team.name}"
+        cure = f"Have its owner run `onevm chgrp {vm_id} {owned.team.id}` and `onevm chmod {vm_id} 660`"
+    elif vm is None or not (owned.team or vm.uid == owned.owner.id):
         fault = f"now belongs to user {vm.owner_name}" if vm else "now belongs to another user"
         cure = f"Give it back with `onevm chown {vm_id} {owned.owner.id}`"
     else:

@@ -22,7 +22,8 @@ def _describe(run: Run) -> Result:
         hosts.setdefault(vm["host_id"], host)["vms"].append(vm["name"])
     return {
         "exists": bool(vms or owned.record),
-        "owner": owned.owner.name,
+        "owner": owned.record.owner_name if owned.team and owned.record else owned.owner.name,
+        "owner_group": owned.team.name if owned.team else None,
         "provisioner": owned.recorded(Key.PROVISIONER),
         "protected": owned.recorded(Key.PROTECTED) == "YES",
         "endpoint": api_url(owned),
@@ -37,7 +38,7 @@ INFO = Operation(
     {
         **CONNECTION_OPTIONS,
         **FROM_VARIABLES,
-        **{key: {"type": "raw"} for key in ("name", "owner", "provisioner", "stock_id")},
+        **{key: {"type": "raw"} for key in ("name", "owner", "owner_group", "provisioner", "stock_id")},
     },
     _describe,
 )

@@ -15,6 +15,7 @@ from ansible.module_utils.basic import missing_required_lib
 from ..cloud.connection import check_timeout
 from ..cloud.tags import Key
 from ..errors import AccessError, MissingLibrary, OneksError
+from ..findings import variable_name
 from ..lifecycle.building import free_unstarted
 from ..lifecycle.run import Run
 from ..membership.owned import OwnedObjects
@@ -88,7 +89,7 @@ def variable_of(option: str) -> str | None:
     """The variable that `from_variables` takes an option from. None for those that say what a task is to do."""
     if option in ("all_workers", "from_variables", "group", "guest_scripts", "slips", "state"):
         return None
-    return option if option == "deployment" else f"oneks_{option}"
+    return variable_name(option)
 
 
 def done(run: Run, report: list[str], **result: object) -> Result:
@@ -143,7 +144,7 @@ def _freed(run: Run) -> list[str]:
 def _what_exists(run: Run, earlier: OwnedObjects) -> list[str]:
     exists = "Nothing that was created has been removed."
     with suppress(OneksError):
-        vms = OwnedObjects(earlier.name, earlier.owner, run.look()).vms
+        vms = OwnedObjects(earlier.name, earlier.owner, run.look(), team=earlier.team).vms
         counts = Counter((vm.group, vm.state) for vm in vms)
         found = listed((f"{count} of {group} in state {state}" for (group, state), count in counts.items()), most=20)
         exists = f"The VMs of {earlier.name} are now {found}." if vms else f"{earlier.name} has no VM now."

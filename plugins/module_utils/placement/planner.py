@@ -33,7 +33,7 @@ def input_findings(parsed: Parsed) -> Findings:
 def make_verdict(parsed: Parsed, snapshot: Snapshot, intent: Intent) -> Verdict:
     parsed = parsed.again(snapshot) if parsed.again else parsed
     findings = input_findings(parsed)
-    if parsed.deployment is None or not (parsed.is_sound("name") and parsed.is_sound("owner")):
+    if parsed.deployment is None or not all(map(parsed.is_sound, ("name", "owner", "owner_group"))):
         return Verdict(findings)
     try:
         owned, kept = find_owned(parsed.deployment.identity, snapshot), Findings()

@@ -53,6 +53,7 @@ def build_identity(variables: Input) -> Identity:
         forgotten=frozenset(variables.get("forget", ())),
         is_stock=is_stock(variables),
         stock_id=variables.get("stock_id"),
+        team=_reference(variables["owner_group"], ("owner_group",)) if "owner_group" in variables else None,
     )
 
 

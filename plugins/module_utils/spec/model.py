@@ -159,6 +159,7 @@ class Identity:
     forgotten: frozenset[int] = frozenset()  # VMs that have left the deployment.
     is_stock: bool = False  # It is found in the documents of the stock OneKS server,
     stock_id: int | None = None  # and by this id where two have its name.
+    team: Reference | None = None  # The OpenNebula group that shares it.
 
 
 @dataclass(frozen=True)

@@ -12,14 +12,16 @@ from ..wording import shortened
 from .bounds import character_faults, size_faults
 from .build import build_deployment, build_identity
 from .consistency import check_consistency
-from .model import Deployment, Identity
+from .model import Deployment, Identity, Reference
 from .overrides import TARGETS, overridden, with_value
 from .schema import SCHEMA, VARIABLES
 from .schema_errors import schema_faults
 from .spelling import tidied
-from .vocabulary import mapping
+from .vocabulary import mapping, reference
 
-_IDENTITY = mapping("", {key: VARIABLES[key] for key in ("name", "owner", "protected", "forget", "stock_id")})
+_IDENTITY = mapping(
+    "", {key: VARIABLES[key] for key in ("name", "owner", "owner_group", "protected", "forget", "stock_id")}
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,13 @@ def parse_identity(options: Mapping[str, Any]) -> Identity:
     variables = tidied({key: options.get(key) for key in _IDENTITY["properties"]}, _IDENTITY)
     refuse(schema_faults(variables, _IDENTITY))
     return build_identity({**variables, "provisioner": options.get("provisioner")})
+
+
+def parse_user(options: Mapping[str, Any], option: str) -> Reference:
+    schema = mapping("", {option: reference("The OpenNebula user, by name or id.")}, required=[option])
+    variables = tidied({option: options.get(option)}, schema)
+    refuse(schema_faults(variables, schema))
+    return Reference((option,), variables[option].get("id"), variables[option].get("name"))
 
 
 def with_changes(deployment: Deployment, changes: Mapping[Path, Any]) -> Deployment:

@@ -31,6 +31,7 @@ _WORD = patterned("A word.", r"[A-Za-z0-9_.-]+", "a word of letters, digits, ., 
 _HOSTS = {**_RULE_TEXT, "type": ["string", "integer"], "minimum": 0, "description": "A host's name, glob or id."}
 _WORDS = {"x-spelling": "words"}
 _ONCE = {"x-once": True}  # It concerns one run, so the record does not store it.
+_VM = {**_WORD, "type": ["string", "integer"], "minimum": 0, "description": "A VM's name or id."}
 
 SCHEDULING = mapping(
     "Where VMs may run. A group's own keys are merged over those of `deployment.scheduling`.",
@@ -176,6 +177,9 @@ VARIABLES: dict[str, Schema] = {
         default="oneks",
     ),
     "owner": reference("The OpenNebula user who owns the deployment. By default, the caller."),
+    "owner_group": reference(
+        "The OpenNebula group whose members all may run the deployment. Its variable is oneks_group."
+    ),
     "kubernetes_version": {
         **patterned("The version of Kubernetes.", r"v1\.\d+\.\d+(?:\+rke2r\d+)?", "a full version such as v1.34.2"),
         "x-spelling": "version",
@@ -206,6 +210,8 @@ VARIABLES: dict[str, Schema] = {
         **_WORDS,
         **_ONCE,
     ),
+    "remove": array("For site: which VMs go when a count is lowered.", _VM, **_WORDS, **_ONCE),
+    "replace": array("For upgrade: VMs to replace, whether or not they differ.", _VM, **_WORDS, **_ONCE),
     "deployment": mapping(
         "Where the Kubernetes cluster runs.",
         {

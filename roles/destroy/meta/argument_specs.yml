@@ -11,6 +11,9 @@ argument_specs:
       oneks_owner:
         description: The OpenNebula user who owns the deployment. By default, the caller.
         type: raw
+      oneks_group:
+        description: The OpenNebula group whose members all may run the deployment. Its variable is oneks_group.
+        type: raw
       oneks_provisioner:
         description: What installs Kubernetes. A deployment that exists keeps its own where this is left
           out. One of direct, cluster_api, oneks, none. By default direct.

@@ -11,6 +11,9 @@ argument_specs:
       oneks_owner:
         description: The OpenNebula user who owns the deployment. By default, the caller.
         type: raw
+      oneks_group:
+        description: The OpenNebula group whose members all may run the deployment. Its variable is oneks_group.
+        type: raw
       oneks_kubernetes_version:
         description: The version of Kubernetes. By default v1.34.2.
         type: raw
@@ -38,6 +41,12 @@ argument_specs:
       oneks_withheld:
         description: The values that export could not give back. Nothing that needs one is made or changed
           until you set it, or take it off this list.
+        type: raw
+      oneks_remove:
+        description: 'For site: which VMs go when a count is lowered.'
+        type: raw
+      oneks_replace:
+        description: 'For upgrade: VMs to replace, whether or not they differ.'
         type: raw
       deployment:
         description: Where the Kubernetes cluster runs. Its keys are cluster, networks, datastores, scheduling,

@@ -38,6 +38,7 @@ from .stock import (
 )
 from .supplies import check_persistent_images, check_room_on_datastores, check_targets
 from .survival import check_domains_are_known, check_survival_can_be_proved
+from .teams import check_team, check_team_has_it
 from .usability import check_locks, check_what_comes_along
 
 Checker = Callable[[Context, Members, Findings], None]
@@ -56,6 +57,8 @@ VALIDATION, AUDIT, MAINTENANCE, REPLACEMENT = Occasion
 
 CHECKS: dict[Checker, Occasion] = {
     check_membership: VALIDATION | AUDIT | MAINTENANCE,
+    check_team: VALIDATION,
+    check_team_has_it: MAINTENANCE,
     check_versions: VALIDATION,
     check_provisioner: VALIDATION,
     check_etcd_survives: VALIDATION,

@@ -6,9 +6,10 @@ from collections import Counter
 from dataclasses import replace
 
 from ...findings import Findings
+from ...membership.owned import OwnedObjects
 from ...spec.model import ROUTER
 from ..existing.members import Members
-from ..resolve.consumption import Consumption, actual_consumption, planned_consumption
+from ..resolve.consumption import Consumption, actual_consumption, image_consumption, planned_consumption
 from ..resolve.context import Context
 from ..resolve.image_imports import Import
 from ..resolve.shared_limits import SharedLimit, find_limits, quota_limits
@@ -30,8 +31,8 @@ def imports_of(targets: list[Target]) -> list[Import]:
 
 def check_limits(context: Context, members: Members, findings: Findings) -> list[SharedLimit]:
     """Reports the pools that fall short however the VMs are placed, and returns those that depend on it."""
-    targets = wanted_targets(context, members)
-    if not targets:
+    targets, joining = wanted_targets(context, members), _joining_consumption(context.owned)
+    if not (targets or joining):
         return []
     router, imports = _router_consumption(context, members), _import_consumption(context, targets)
     once = router + imports
@@ -40,26 +41,27 @@ def check_limits(context: Context, members: Members, findings: Findings) -> list
         options.setdefault(target.group.name, []).extend(
             planned_consumption(context, target, store) for store in target.stores or [None]
         )
-    released = [[actual_consumption(vm) for vm in gone] for gone in members.gone_by_stage]
     undecided, short = [], []
     limits = find_limits(context, targets, findings)
     callers = {limit.resource: limit for limit in quota_limits(context.snapshot, context.snapshot.caller, findings)}
     for limit in limits:
         # An imported image stays the caller's, so another owner's quota does not pay for it.
         fixed = limit.charge(router if limit.check == "quota" and callers.pop(limit.resource, None) is None else once)
+        if context.owned.team and limit.gid is not None:
+            fixed = limit.charge(once + joining)
         least, most = [fixed] * 2, [fixed] * 2
         for name, consumptions in options.items():
             charges = [limit.charge(consumption) * members.wanted[name] for consumption in consumptions]
             for stage in stages_of(context.deployment.group(name)):
                 least[stage] += min(charges)
                 most[stage] += max(charges)
-        free = [max(0, limit.free + sum(map(limit.charge, consumptions))) for consumptions in released]
+        free = [max(0, limit.free + sum(map(limit.refund, gone))) for gone in members.gone_by_stage]
         worst = max(BOTH, key=lambda stage: least[stage] - free[stage])
         if least[worst] > free[worst]:
             short.append((limit, least[worst], free[worst]))
         elif any(most[stage] > free[stage] for stage in BOTH):
             undecided.append(replace(limit, free=limit.free - fixed))
-    # An administrator pays for each object from its creation until it is handed over, which is before it has a host.
+    # The caller pays for each object from its creation until it is handed over, which is before it has a host.
     passing = [router, *(consumption for consumptions in options.values() for consumption in consumptions)]
     for limit in (limit for limit in callers.values() if not (limit.kind == "VM" and limit.scope)):
         if (needed := limit.charge(imports) + max(map(limit.charge, passing))) > max(0, limit.free):
@@ -67,6 +69,15 @@ def check_limits(context: Context, members: Members, findings: Findings) -> list
     for limit, needed, available in short:
         findings.error(limit.check, limit.path, *limit.shortfall(needed, available))
     return undecided
+
+
+def _joining_consumption(owned: OwnedObjects) -> Consumption:
+    """What a team's quota takes over from a deployment that is older than the team."""
+    used: Consumption = Counter()
+    for vm in (vm for vm in owned.vms if owned.team and vm.gid != owned.team.id):
+        used.update(actual_consumption(vm))
+    used.update(image_consumption(image for image in owned.unshared_imports if image.gid != owned.owner.gid))
+    return used
 
 
 def _router_consumption(context: Context, members: Members) -> Consumption:

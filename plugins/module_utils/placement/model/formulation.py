@@ -93,9 +93,7 @@ def free_capacity(
     context: Context, groups: Iterable[Group], hardware: Hardware, limits: Sequence[SharedLimit], gone: Sequence[Vm]
 ) -> dict[Resource, int]:
     """What is free once the VMs in `gone` have left."""
-    capacity = {
-        limit.resource: limit.free + sum(limit.charge(actual_consumption(vm)) for vm in gone) for limit in limits
-    }
+    capacity = {limit.resource: limit.free + sum(map(limit.refund, gone)) for limit in limits}
     leaving: dict[int | None, list[Vm]] = defaultdict(list)
     for vm in gone:
         leaving[vm.host_id].append(vm)

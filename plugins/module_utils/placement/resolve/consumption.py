@@ -7,10 +7,11 @@ are the quotas' kinds. ADDRESS, SYSTEM and IMAGE_SPACE are the addresses and the
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TypeAlias
 
+from ...cloud.storage import Image
 from ...cloud.vms import Vm
 from ...spec.model import ROUTER
 from .context import Context
@@ -67,6 +68,14 @@ def actual_consumption(vm: Vm) -> Consumption:
     used.update(("NETWORK", nic.network_id, "LEASES") for nic in vm.nics)
     used.update(("ADDRESS", nic.network_id, "LEASES") for nic in vm.nics if nic.address or not nic.floating_address)
     used.update(("IMAGE", disk.image_id, "RVMS") for disk in vm.disks if disk.image_id is not None)
+    return used
+
+
+def image_consumption(images: Iterable[Image]) -> Consumption:
+    used: Consumption = Counter()
+    for image in images:
+        used["DATASTORE", image.datastore_id, "IMAGES"] += 1
+        used["DATASTORE", image.datastore_id, "SIZE"] += image.size
     return used
 
 

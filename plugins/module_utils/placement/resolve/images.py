@@ -10,6 +10,7 @@ from ...cloud.snapshot import Snapshot
 from ...cloud.storage import Datastore, Image, Template
 from ...cloud.tags import Key
 from ...findings import Findings, Path, variable_path
+from ...membership.owned import OwnedObjects
 from ...spec.architectures import X86
 from ...spec.model import Reference
 from .architectures import arch_in, arch_of_app, arch_of_image, names_for
@@ -45,7 +46,7 @@ class ImageFinder:
     snapshot: Snapshot
     findings: Findings
     arch: str = X86
-    owner_id: int | None = None
+    owned: OwnedObjects | None = None
     in_use: Collection[int | None] = ()  # The images that the group's VMs have booted.
 
     def for_role(self, role: str) -> ImageChoice | None:
@@ -163,7 +164,9 @@ class ImageFinder:
 
     def _is_trusted(self, item: Owned) -> bool:
         """Anyone can give an image a well-known name, path or tag."""
-        return item.uid in (self.owner_id, self.snapshot.caller.id) or item.is_an_administrators
+        owner, team = (self.owned.owner, self.owned.team) if self.owned else (self.snapshot.caller, None)
+        is_the_teams = team is not None and item.gid == team.id and item.group_uses
+        return item.uid in (owner.id, self.snapshot.caller.id) or item.is_an_administrators or is_the_teams
 
     def _refuse_untrusted(self, path: Path, image: Image) -> None:
         message = (

@@ -10,11 +10,12 @@ from functools import partial
 from ...cloud.accounts import Quota, User
 from ...cloud.fields import Named
 from ...cloud.snapshot import Snapshot
+from ...cloud.vms import Vm
 from ...findings import Check, Findings, Path
 from ...wording import counted, cpus, listed, size
 from ..solver.problem import Resource, Uses
 from .addressing import Addressing
-from .consumption import WHOLE_METRICS, Consumption, scale_of
+from .consumption import WHOLE_METRICS, Consumption, actual_consumption, scale_of
 from .context import Context
 from .targets import Target
 
@@ -32,6 +33,13 @@ class SharedLimit:
     free: int
     description: str
     shortfall: Callable[[int, int], tuple[str, str]]  # The message and the hint, from what is needed and free.
+    uid: int | None = None  # Of a user's quota,
+    gid: int | None = None  # and of a group's.
+
+    def refund(self, vm: Vm) -> int:
+        """What the VM takes of it now. A team's VMs are charged to several users."""
+        pays = self.uid in (None, vm.uid) and self.gid in (None, vm.gid)
+        return self.charge(actual_consumption(vm)) if pays else 0
 
     def charge(self, consumption: Consumption) -> int:
         return sum(
@@ -108,7 +116,10 @@ def quota_limits(snapshot: Snapshot, user: User, findings: Findings) -> Iterator
         free = math.floor(round((quota.limit - quota.used) * _scale(quota), 3))
         resource = ("quota", quota.holder, quota.kind, quota.scope, quota.metric)
         about, text = _quota_description(snapshot, quota, free), partial(_quota_shortfall, snapshot, quota)
-        yield SharedLimit(resource, "quota", ("deployment",), quota.kind, quota.scope, quota.metric, free, about, text)
+        payer = (user.id, None) if quota in user.quotas else (None, user.gid)
+        yield SharedLimit(
+            resource, "quota", ("deployment",), quota.kind, quota.scope, quota.metric, free, about, text, *payer
+        )
 
 
 def _quota_description(snapshot: Snapshot, quota: Quota, free: int) -> str:

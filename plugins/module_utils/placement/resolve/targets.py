@@ -88,7 +88,7 @@ class Target:
 def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedObjects, findings: Findings) -> Target:
     snapshot = owned.snapshot
     booted = {vm.disks[0].image_id for vm in owned.vms_of(group.name) if vm.disks}
-    finder = ImageFinder(site, snapshot, findings, group.scheduling.arch, owned.owner.id, booted)
+    finder = ImageFinder(site, snapshot, findings, group.scheduling.arch, owned, booted)
     find_image = partial(stock_image, finder) if deployment.provisioner.has_server else finder.for_role
     disks = [_disk(find_image(group.image_role), group.disk_size)]
     # IDE takes four disks at most, and the machines q35 and virt have none.

@@ -1,0 +1,30 @@
+"""Users who share a group. Alice's and bob's primary group is `users`, and carol is no member."""
+
+import xml.etree.ElementTree as ET
+
+from .operator import Operator
+
+PLATFORM = 100
+
+
+def add_team(box, operator, **options):
+    """Returns an operator for each of them, with the variables of `operator`."""
+    box.call("group.allocate", "platform")
+    for name, gids in (("alice", [1, PLATFORM]), ("bob", [1, PLATFORM]), ("carol", [1])):
+        box.call("user.allocate", name, "", "core", gids)
+    return [Operator(box.url, name, box.password, **operator.options, **options) for name in ("alice", "bob", "carol")]
+
+
+def holders(box):
+    """Of all that a deployment owns: the user, the group, and whether the group may manage it."""
+    pools = {"vm": (-1,), "vrouter": (), "vmgroup": (), "template": (), "document": (7420,)}
+    replies = (
+        box.call("vmpool.infoextended" if kind == "vm" else f"{kind}pool.info", -2, -1, -1, *more)
+        for kind, more in pools.items()
+    )
+    return {
+        (item.findtext("UNAME"), item.findtext("GNAME"), item.findtext("PERMISSIONS/GROUP_M") == "1")
+        for reply in replies
+        for item in ET.fromstring(reply)
+        if item.find("*/ONEKS_ANSIBLE") is not None
+    }
