@@ -54,6 +54,10 @@ configure() {
     if [ -n "$ONEKS_PROXY" ]; then
         put "$ONEKS_ROOT/etc/default/rke2-$ONEKS_TYPE" \
             "$(printf 'HTTP_PROXY=%s\nHTTPS_PROXY=%s\nNO_PROXY=%s' "$ONEKS_PROXY" "$ONEKS_PROXY" "$ONEKS_NO_PROXY")"
+        touch "$ONEKS_STATE_DIR/has-proxy"
+    elif [ -e "$ONEKS_STATE_DIR/has-proxy" ]; then
+        must_restart
+        rm -f "$ONEKS_ROOT/etc/default/rke2-$ONEKS_TYPE" "$ONEKS_STATE_DIR/has-proxy"
     fi
     configure_registries
     umask 022

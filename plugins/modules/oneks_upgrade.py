@@ -26,6 +26,14 @@ options:
       - Whether a VM may be replaced by a new one, which loses its disks.
       - By default only a node with no data disks may, under the provisioner V(direct), which drains it first.
     type: bool
+  in_place:
+    description:
+      - Change the same VM, and keep its disks, for CPU, memory, a larger or added disk, NICs, security groups, RKE2's
+        configuration and the Kubernetes version.
+      - What needs a replacement is listed and left. Only the VMs that are named for it are replaced.
+    type: bool
+    default: false
+    version_added: 1.1.0
   max_moves:
     description: The most VMs to move or replace in this run.
     type: int
@@ -36,6 +44,12 @@ EXAMPLES = r"""
   oneks.cluster.oneks_upgrade:
     from_variables: true
     kubernetes_version: v1.34.2
+
+- name: Give the same VMs their new size, and renew one that is sick
+  oneks.cluster.oneks_upgrade:
+    from_variables: true
+    in_place: true
+    replace: [shop-general-2]
 """
 
 RETURN = r"""
@@ -49,6 +63,12 @@ successors:
   returned: success
   type: dict
   sample: {shop-general-0: shop-general-2}
+  version_added: 1.1.0
+changed_in_place:
+  description: The names of the VMs that were changed in place.
+  returned: success
+  type: list
+  elements: str
   version_added: 1.1.0
 complete:
   description: False if anything is left undone or could not be checked. A warning then says what.

@@ -8,11 +8,11 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from ..module_utils.operations.groups import VM
-from ..module_utils.operations.maintenance import REBALANCE
+from ..module_utils.operations.maintenance import REBALANCE, UPGRADE
 from ..module_utils.operations.operation import variable_of
 
 # Those that decide which VMs end.
-_WATCHED = {"oneks_hosts", *filter(None, map(variable_of, {**VM.options, **REBALANCE.options}))}
+_WATCHED = {"oneks_hosts", *filter(None, map(variable_of, {**VM.options, **REBALANCE.options, **UPGRADE.options}))}
 _MOST_LETTERS_SLIPPED = 2
 _LEAST_LIKENESS = 0.88
 

@@ -81,6 +81,42 @@ def enable_host(client: Client, host_id: int, is_enabled: bool) -> None:
     client.assign("host.status", host_id, _ENABLED if is_enabled else _DISABLED)
 
 
+def power_off_vm(client: Client, vm_id: int) -> None:
+    client.write("vm.action", "poweroff", vm_id)
+
+
+def resume_vm(client: Client, vm_id: int) -> None:
+    client.write("vm.action", "resume", vm_id)
+
+
+def resize_vm(client: Client, vm_id: int, sizes: Attributes) -> None:
+    client.write("vm.resize", vm_id, sizes, _CHECKING_CAPACITY)
+
+
+def resize_disk(client: Client, vm_id: int, disk_id: int, megabytes: int) -> None:
+    client.write("vm.diskresize", vm_id, disk_id, str(megabytes))
+
+
+def attach_disk(client: Client, vm_id: int, disk: Attributes) -> None:
+    client.write("vm.attach", vm_id, {"DISK": disk})
+
+
+def attach_nic(client: Client, vm_id: int, nic: Attributes) -> None:
+    client.write("vm.attachnic", vm_id, {"NIC": nic})
+
+
+def detach_nic(client: Client, vm_id: int, nic_id: int) -> None:
+    client.write("vm.detachnic", vm_id, nic_id)
+
+
+def attach_security_group(client: Client, vm_id: int, nic_id: int, security_group_id: int) -> None:
+    client.write("vm.attachsg", vm_id, nic_id, security_group_id)
+
+
+def detach_security_group(client: Client, vm_id: int, nic_id: int, security_group_id: int) -> None:
+    client.write("vm.detachsg", vm_id, nic_id, security_group_id)
+
+
 def terminate_vm(client: Client, vm_id: int) -> None:
     client.write("vm.action", "terminate-hard", vm_id)
 

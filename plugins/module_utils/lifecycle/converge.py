@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from ..cloud import kinds
+from ..placement.existing.named import named_vms, retirement
 from ..placement.existing.removals import Cause
 from ..placement.model.budget import wanted_targets
 from ..placement.planner import make_verdict
@@ -22,7 +23,7 @@ from .imports import import_steps
 from .ownership import handover_steps
 from .policy import membership_steps, rule_steps, vm_group_steps
 from .provisioner import Provisioner
-from .record import record_steps
+from .record import record_steps, remember
 from .remembering import built_variables
 from .router import router_steps
 from .run import Run, Work
@@ -133,6 +134,9 @@ class _Difference:
             if self._is_ours(item.vm.group)
             and not (item.cause is Cause.SEED_RETIRED and keeps_seed and item.vm.is_running)
         ]
+        named = {*named_vms(context, "remove"), *named_vms(context, "replace")}
+        if names := retirement(context.owned, (item.vm for item in removals if item.vm in named)):
+            yield Step([], partial(remember, self.provisioner.run.client, context.owned, names))
         if removals:
             yield Step(changes_of(removals), partial(self.provisioner.remove, context, removals), outdates_plan=True)
 

@@ -53,6 +53,12 @@ class Provisioner:
     def enlist(self, context: Context, vm: Vm, version: str | None) -> None:
         """Makes a replacement a Ready node, of the given version or else of the cluster's, or a working router."""
 
+    def drain(self, context: Context, vm: Vm) -> None:
+        """Takes the work off a VM that is to be changed in place."""
+
+    def bring_back(self, context: Context, vm: Vm, version: str | None) -> None:
+        """Puts that VM to work again. With a version, RKE2 is first given that and its configuration."""
+
     def await_routers(self, context: Context) -> Collection[int]:
         """Waits until the router serves, where its guests can be asked. Returns the ids of the VMs that serve."""
         return ()

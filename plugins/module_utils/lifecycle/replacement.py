@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
 
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
@@ -15,6 +14,7 @@ from ..placement.checks.platform import MOVING_BETWEEN_GROUPS
 from ..placement.checks.registry import Occasion, run_checks
 from ..placement.existing.devices import added_by_hand
 from ..placement.existing.members import Members, find_members
+from ..placement.existing.named import free_indexes, named_vms, retirement
 from ..placement.existing.removals import Cause, Removal
 from ..placement.planner import current_context
 from ..placement.resolve.context import Context
@@ -73,16 +73,18 @@ class Replacer:
         self, context: Context, old: Vm, spot: Spot, *, removes_first: bool, version: str | None = None
     ) -> None:
         provisioner, group = self.provisioner, context.deployment.group(old.group)
-        run, removals = provisioner.run, [Removal(old, Cause.REPLACED)]
+        is_named = old.id in (vm.id for vm in named_vms(context, "replace"))
+        run, removals = provisioner.run, [Removal(old, Cause.NAMED_TO_REPLACE if is_named else Cause.REPLACED)]
         confirm(run, removals)
         if by_hand := added_by_hand(context, old):
             run.report(f"Replacing {old.name} loses what was added by hand: {listed(by_hand)}.")
-        remember(run.client, context.owned, {**census(context.owned), Key.REPLACING: group.name})
+        retired = retirement(context.owned, [old] if is_named else [])
+        remember(run.client, context.owned, {**census(context.owned), **retired, Key.REPLACING: group.name})
         if removes_first:
             provisioner.remove(context, removals)
             context = self.context(is_glance=True)
         taken = {vm.index for vm in context.owned.vms_of(group.name)}
-        index = next(number for number in count() if number not in taken)
+        index = next(free_indexes(context, group.name, taken))
         pinned = replace(group, scheduling=replace(group.scheduling, placed_by="plan"))
         planned = PlannedVm(context.deployment.vm_name(group.name, index), pinned, index, spot)
         # The scheduler would hold the new VM to its VM group's rules against the old one, so it joins afterwards.

@@ -14,6 +14,7 @@ from ..lifecycle.run import Run
 from ..placement.checks.registry import Occasion, run_checks
 from ..placement.checks.survival import check_survival
 from ..placement.existing.members import find_members
+from ..placement.existing.recovery import recovery_hint
 from ..placement.explain.what_if import what_if
 from ..placement.fleet.headroom import Headroom
 from ..placement.fleet.overview import headroom_of
@@ -85,7 +86,10 @@ def _check_nodes(run: Run, context: Context, findings: Findings) -> set[Vm]:
             message = f"The topology labels of Node {vm.name} are stale: its VM is on host {vm.host_name}."
             findings.error("hosts", path, message, "Run oneks.cluster.site.")
         if vm.is_running and not (vm.marked(Key.LABELS) if nodes is None else is_up(context, node_of(vm, nodes))):
-            findings.error("hosts", path, f"{vm.name} is not a Ready node.", "Run oneks.cluster.site, or read its log.")
+            renew = f"Read its log, or replace it: run oneks.cluster.upgrade with `-e oneks_replace={vm.name}`."
+            is_joined = vm.marked(Key.JOINED) and context.deployment.provisioner.makes_vms
+            hint = recovery_hint(vm) if vm.marked(Key.CHANGING) else renew if is_joined else "Run oneks.cluster.site."
+            findings.error("hosts", path, f"{vm.name} is not a Ready node.", hint)
             healthy.remove(vm)
     return healthy
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ..errors import OneksError
 from ..lifecycle.changes import Change
+from ..lifecycle.in_place import IN_PLACE
 from ..lifecycle.rebalance import Rebalance
 from ..lifecycle.replacement import Replacer
 from ..lifecycle.run import Run
@@ -47,14 +48,29 @@ def _upgrade(run: Run) -> Result:
     replacer = _replacer(run)
     if isinstance(replacer.provisioner, Stock):
         return _upgrade_stock(run, StockUpgrade(replacer.provisioner, replacer, run.options["allow_replace"]))
-    upgrade = Upgrade(replacer, run.options["allow_replace"], _most_moves(run))
+    upgrade = Upgrade(replacer, run.options["allow_replace"], _most_moves(run), run.options["in_place"])
     name = upgrade.reconcile().owned.name
     replaced = [change for change in run.changes if change.action == "replace"]
-    report = [_replacement_line(replacer, change) for change in replaced]
+    altered = [change for change in run.changes if change.action == IN_PLACE]
+    report = [line for change in run.changes if (line := _upgrade_line(replacer, change))]
+    report += upgrade.unchecked if run.check_mode else []
     if not report:
-        report = [f"No VM of {name} was replaced." if upgrade.left else f"Every VM of {name} is up to date."]
-    names = [change.name for change in replaced]
-    return _outcome(run, report, upgrade.left, replaced=names, successors=replacer.successors)
+        report = [
+            f"No VM of {name} was {'changed' if upgrade.keeps_vms else 'replaced'}."
+            if upgrade.left
+            else f"Every VM of {name} is up to date."
+        ]
+    names = {"replaced": [change.name for change in replaced], "changed_in_place": [change.name for change in altered]}
+    return _outcome(run, report, upgrade.left, **names, successors=replacer.successors)
+
+
+def _upgrade_line(replacer: Replacer, change: Change) -> str:
+    is_planned = replacer.provisioner.run.check_mode
+    if change.action == IN_PLACE:
+        return f"{'Would change' if is_planned else 'Changed'} {change.name} in place ({change.detail})."
+    if change.action == "migrate":
+        return f"{'Would migrate' if is_planned else 'Migrated'} {change.name} {change.detail}."
+    return _replacement_line(replacer, change) if change.action == "replace" else ""
 
 
 def _replacement_line(replacer: Replacer, change: Change) -> str:
@@ -68,10 +84,12 @@ def _replacement_line(replacer: Replacer, change: Change) -> str:
 def _upgrade_stock(run: Run, upgrade: StockUpgrade) -> Result:
     if run.options["max_moves"] is not None:
         raise OneksError("The OneKS server upgrades every node of a cluster. Remove oneks_max_moves.")
+    if run.options["in_place"]:
+        raise OneksError("The OneKS server replaces every node in an upgrade. Remove oneks_in_place.")
     deployment = upgrade.reconcile().deployment
     verb = "would have" if run.check_mode and run.changes else "has"
     report = [f"The OneKS server {verb} {deployment.name} at Kubernetes {deployment.kubernetes_version}."]
-    return _outcome(run, report, upgrade.left, replaced=[], successors={})
+    return _outcome(run, report, upgrade.left, replaced=[], changed_in_place=[], successors={})
 
 
 def _outcome(run: Run, report: list[str], left: list[str], **result: object) -> Result:
@@ -98,4 +116,6 @@ _NAMES = {"type": "list", "elements": "str", "default": []}
 REBALANCE = Operation(
     {**_OPTIONS, "evacuate": _NAMES, "presume_dead": _NAMES}, _rebalance, on_failure={"complete": False}
 )
-UPGRADE = Operation(_OPTIONS, _upgrade, on_failure={"complete": False})
+UPGRADE = Operation(
+    {**_OPTIONS, "in_place": {"type": "bool", "default": False}}, _upgrade, on_failure={"complete": False}
+)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
 
 from ..cloud.tags import Key
 from ..findings import Findings
@@ -15,6 +14,7 @@ from ..spec.model import CONTROL_PLANE, WORKER, Deployment, Location
 from .checks.registry import Occasion, run_checks
 from .existing.drift import drift
 from .existing.members import Members, find_members
+from .existing.named import free_indexes
 from .existing.removals import Cause, Removal, find_obstacles
 from .explain.diagnosis import Diagnosis, Shortfall
 from .explain.survival import survival_shortfalls
@@ -157,7 +157,7 @@ def _planned_vms(context: Context, members: Members, assignment: Assignment) -> 
         slots = assignment.get(group.name, [])[: members.wanted[group.name]]  # Less any spare.
         of_group += [PlannedVm(vm.name, group, vm.index, s.spot, vm) for vm, s in zip(waiting, slots, strict=False)]
         taken = {vm.index for vm in of_group}
-        free = (index for index in count() if index not in taken)
+        free = free_indexes(context, group.name, taken)
         for slot, index in zip(slots[len(waiting) :], free, strict=False):
             of_group.append(PlannedVm(context.deployment.vm_name(group.name, index), group, index, slot.spot))
         planned += sorted(of_group, key=lambda vm: vm.index or 0)

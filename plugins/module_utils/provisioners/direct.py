@@ -82,6 +82,18 @@ class Direct(WithKubernetes):
             predecessor = vm.tag.number(Key.REPLACES) if vm.tag else None
             await_routers(self.access.guests, context, leaving=() if predecessor is None else [predecessor])
 
+    def drain(self, context: Context, vm: Vm) -> None:
+        if vm.group == ROUTER:
+            await_routers(self.access.guests, context, leaving=[vm.id])
+        elif vm.marked(Key.JOINED) and (node := node_of(vm, read_nodes(api := self.access.api(context)))):
+            self._drain(context, api, [node])
+
+    def bring_back(self, context: Context, vm: Vm, version: str | None) -> None:
+        if vm.group == ROUTER:
+            await_routers(self.access.guests, context)
+        elif vm.marked(Key.JOINED):
+            Joining(self.run, self.access, context).rejoin(vm, version)
+
     def await_routers(self, context: Context) -> Collection[int]:
         return await_routers(self.access.guests, context)
 
@@ -129,15 +141,7 @@ class Direct(WithKubernetes):
         api = self.access.api(context, without=gone)
         known, seconds = read_nodes(api), context.deployment.kubernetes.drain_timeout
         nodes = {item.vm: node for item in removals if (node := node_of(item.vm, known))}
-        try:
-            for node in nodes.values():  # All first, or a pod could move to the next node to go.
-                cordon(api, node)
-            for node in nodes.values():
-                drain(api, self.run.waiter, node, seconds)
-        except OneksError:
-            with suppress(ApiError):
-                uncordon(api, list(nodes.values()))
-            raise
+        self._drain(context, api, list(nodes.values()))
         # The router's check would still find the port of a server whose etcd has stopped.
         update_balancers(self, context, without=gone)
         self.access.repoint_the_kubeconfig(context, api)
@@ -148,6 +152,17 @@ class Direct(WithKubernetes):
         end_vms(self.run, removals)
         for node in nodes.values():
             api.delete(node.path)
+
+    def _drain(self, context: Context, api: Api, nodes: Sequence[Node]) -> None:
+        try:
+            for node in nodes:  # All first, or a pod could move to the next node to go.
+                cordon(api, node)
+            for node in nodes:
+                drain(api, self.run.waiter, node, context.deployment.kubernetes.drain_timeout)
+        except OneksError:
+            with suppress(ApiError):
+                uncordon(api, nodes)
+            raise
 
     def _pruning_steps(self, context: Context, api: Api | None, nodes: Mapping[str, Node]) -> Iterator[Step]:
         """Nodes whose VM is gone. RKE2 refuses a new node under a name that is still taken."""

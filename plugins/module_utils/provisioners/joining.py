@@ -9,6 +9,7 @@ from ..cloud.tags import Details, Key
 from ..cloud.vms import Vm
 from ..errors import OneksError, Stalled
 from ..kubernetes.api import ApiError
+from ..kubernetes.job import Job
 from ..kubernetes.nodes import Node, read_nodes
 from ..kubernetes.rke2 import log_tail, version_numbers
 from ..lifecycle.record import remember
@@ -57,6 +58,25 @@ class Joining:
             first, *others = failures
             also = f"\n{listed(vm.name for vm in others)} failed too." if others else ""
             raise OneksError(failures[first] + also)
+
+    def rejoin(self, vm: Vm, version: str | None) -> None:
+        """For a node that was changed in place. Once it is Ready it gets its labels, which also uncordons it."""
+        context, guests = self.context, self.access.guests
+        seconds, unit = context.deployment.kubernetes.ready_timeout, _unit_of(vm)
+        if version:
+            job = install_job(context, vm, version, self._admission(vm, founds=False), None)
+            if not (output := guests.run([job], seconds)[0]).succeeded:
+                raise OneksError(f"RKE2 could not be changed on {vm}:\n{log_tail(output.errors)}")
+        try:
+            if not (
+                output := guests.run([Job(vm, "is starting RKE2", "started", {"UNIT": unit})], seconds)[0]
+            ).succeeded:
+                raise Stalled(log_tail(output.errors))
+            self.run.waiter.until(lambda: self._not_ready([vm], {}), seconds)
+        except OneksError as error:
+            log = self.access.end_of_log(context, vm, unit)
+            raise OneksError(f"{vm} did not become Ready again, so it stays cordoned. {error} {log}") from None
+        label(self.run, context, self.access.api(context), vm, self._marks(vm, version) if version else None)
 
     def _claim_the_founding(self, vm: Vm) -> None:
         owned = self.context.owned
@@ -109,7 +129,7 @@ class Joining:
             return {}
         if lacking := installed[late[0]]:
             stall += f" The mirror lacks {listed(lacking)}, so those images must come from a registry."
-        unit = "rke2-server" if late[0].group == CONTROL_PLANE else "rke2-agent"
+        unit = _unit_of(late[0])
         return dict.fromkeys(
             late, f"{late[0]} did not become Ready. {stall} {self.access.end_of_log(context, late[0], unit)}"
         )
@@ -129,7 +149,7 @@ class Joining:
             Key.KUBERNETES: version,
             **installation_marks(deployment, deployment.group(vm.group)),
             Key.MANIFESTS: files_digest(manifests) or None,
-            Key.RESTORED: self.restoration.name if self.restoration else None,
+            **({Key.RESTORED: self.restoration.name} if self.restoration else {}),
         }
 
     def _not_ready(self, vms: Sequence[Vm], nodes: dict[str, Node]) -> list[str]:
@@ -138,6 +158,10 @@ class Joining:
         except ApiError as error:  # A server that is starting also refuses, until its rights are set up.
             return [str(error).rstrip(".")]
         return [_awaited(vm, nodes) for vm in vms if not is_up(self.context, node_of(vm, nodes))]
+
+
+def _unit_of(vm: Vm) -> str:
+    return "rke2-server" if vm.group == CONTROL_PLANE else "rke2-agent"
 
 
 def _awaited(vm: Vm, nodes: Mapping[str, Node]) -> str:

@@ -158,6 +158,12 @@ argument_specs:
         description: Whether a VM may be replaced by a new one, which loses its disks. By default only
           a node with no data disks may, under the provisioner direct, which drains it first.
         type: raw
+      oneks_in_place:
+        description: Change the same VM, and keep its disks, for CPU, memory, a larger or added disk,
+          NICs, security groups, RKE2's configuration and the Kubernetes version. What needs a replacement
+          is listed and left. Only the VMs that are named for it are replaced. By default false.
+        type: raw
+        default: false
       oneks_max_moves:
         description: The most VMs to move or replace in this run.
         type: raw

@@ -12,6 +12,7 @@ from .addresses import check_address_ranges, check_public_address, check_router_
 from .attributes import check_restricted_attributes
 from .guests import advise_on_monitor_drivers, check_appliance_contexts
 from .membership import check_membership
+from .named import check_named_vms
 from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
 from .provider_limits import check_cluster_api
 from .rights import check_creation_rights, check_hidden_hosts, check_rights_on_own_vms, check_vdc
@@ -57,6 +58,7 @@ VALIDATION, AUDIT, MAINTENANCE, REPLACEMENT = Occasion
 
 CHECKS: dict[Checker, Occasion] = {
     check_membership: VALIDATION | AUDIT | MAINTENANCE,
+    check_named_vms: VALIDATION,
     check_team: VALIDATION,
     check_team_has_it: MAINTENANCE,
     check_versions: VALIDATION,

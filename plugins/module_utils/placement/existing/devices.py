@@ -36,7 +36,7 @@ class Devices:
     def disks(self) -> list[tuple[VmDisk | None, TargetDisk | None]]:
         """Beside the boot disk. One that was added by hand serves where it is just what the variables ask for."""
         wanted = self.target.disks[1:]
-        ours = [disk for disk in self.vm.disks[1:] if disk.id in self.built.disk_ids]
+        ours = [disk for disk_id in self.built.disk_ids for disk in self.vm.disks[1:] if disk.id == disk_id]
         spare = [*ours, *(disk for disk in self.vm.disks[1:] if disk not in ours)]
         found: dict[int, VmDisk] = {}
         # Where the counts are equal, the order decides. Otherwise a disk that is right stays what it is.

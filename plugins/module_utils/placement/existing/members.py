@@ -9,6 +9,7 @@ from ...cloud.tags import Key
 from ...cloud.vms import Vm
 from ...spec.model import CONTROL_PLANE, LOAD_BALANCER, SEED, WORKER, Group
 from ..resolve.context import Context
+from .named import named_vms
 from .removals import Cause, Removal
 from .scale_down import choose_surplus
 
@@ -42,13 +43,17 @@ def find_members(context: Context, building: Collection[str] | None = None, remo
     members, is_up, groups = Members(), control_plane_is_up(context), context.deployment.groups
     useless: list[Removal] = []
     requested: list[Removal] = []
+    named = set(named_vms(context, "remove"))
     for group in groups:
         is_retired = group.role == SEED and is_up
         living = _living(context.owned.vms_of(group.name), is_retired, useless)
         living = _without_doubles(context, group, living, requested, members.undecided)
         count = 0 if is_retired else group.count
-        surplus = choose_surplus(context, group, living, len(living) - count)
-        requested += [Removal(vm, Cause.SEED_RETIRED if group.role == SEED else Cause.LOWER_COUNT) for vm in surplus]
+        surplus = [vm for vm in living if vm in named][: max(0, len(living) - count)]
+        others = [vm for vm in living if vm not in surplus]
+        surplus += choose_surplus(context, group, others, len(others) - count)
+        cause = Cause.SEED_RETIRED if group.role == SEED else Cause.LOWER_COUNT
+        requested += [Removal(vm, Cause.NAMED_TO_GO if vm in named else cause) for vm in surplus]
         members.surplus += surplus
         going = set(surplus)
         members.kept[group.name] = [vm for vm in living if vm not in going and not vm.is_waiting]

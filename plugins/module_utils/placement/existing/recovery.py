@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...cloud.tags import Key
 from ...cloud.vms import Vm
 
 
@@ -19,4 +20,6 @@ def recovery_hint(vm: Vm) -> str:
         )
     if vm.state == "UNKNOWN":
         return "Check its host. If that is dead, run oneks.cluster.rebalance with the VM's name in oneks_presume_dead."
+    if vm.marked(Key.CHANGING):
+        return "A change in place was cut off. Run oneks.cluster.upgrade to finish it."
     return f"Run `onevm resume {vm.id}`, or terminate it and oneks.cluster.site builds a new one."

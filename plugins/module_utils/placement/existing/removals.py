@@ -21,6 +21,8 @@ class Cause(Enum):
     SEED_RETIRED = "the seed is retired"
     # The operator has asked for these, in this run or in one that was cut off.
     LOWER_COUNT = "its group is smaller now"
+    NAMED_TO_GO = "oneks_remove names it"
+    NAMED_TO_REPLACE = "oneks_replace names it"
     VANISHED = "its group is no longer in the variables"
     REPLACED = "another VM has replaced it"
     UNUSED_SUCCESSOR = "it was made as a replacement, and never joined the cluster"

@@ -29,11 +29,11 @@ def machine_attributes(target: Target) -> Attributes:
             {key: code or None for key, code in zip(("VENDOR", "DEVICE", "CLASS"), kind.codes, strict=True)}
             for kind in group.pci
         ],
-        "DISK": [_disk(disk) for disk in target.disks],
+        "DISK": [disk_attributes(disk) for disk in target.disks],
     }
 
 
-def _disk(disk: TargetDisk) -> Attributes:
+def disk_attributes(disk: TargetDisk) -> Attributes:
     if disk.source is None:
         return {"TYPE": "fs", "FORMAT": "raw", "SIZE": disk.size, "DEV_PREFIX": disk.device_prefix}
     image_id = disk.source.image.id if disk.source.image else TO_COME

@@ -1,0 +1,134 @@
+"""Proves that VMs which are changed in place fit, one after another, and finds the migrations that make the room."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from ...cloud.hosts import Host
+from ...cloud.vms import Vm
+from ...errors import Refused
+from ...findings import Findings
+from ...wording import size
+from ..existing.alterations import Alteration
+from ..existing.differences import Setting
+from ..existing.members import Members
+from ..filters.hardware import shortage
+from ..filters.reasons import Reason
+from ..resolve.context import Context
+from ..resolve.shared_limits import SharedLimit, find_limits, quota_limits
+from ..solver.problem import Resource
+from .migrations import datastore_of, uses_on
+from .model import MoveModel, Request
+from .placement import Placement
+from .problem import Relocation
+
+Migration = tuple[Vm, Host]
+
+
+def plan_growth(
+    context: Context, members: Members, alterations: Sequence[Alteration], request: Request, findings: Findings
+) -> dict[Vm, Migration]:
+    """For each VM that needs one, the migration to make just before it is changed: its own, or a neighbour's."""
+    for item in (item for item in alterations if item.in_setting(Setting.DISKS, Setting.NICS, Setting.SECURITY_GROUPS)):
+        findings.absorb(context.target_findings(item.group, item.target(context).site))
+    outcomes = {item.vm: item.outcome(context) for item in alterations if item.needs_a_restart}
+    if not outcomes:
+        return {}
+    for limit in _limits(context, alterations, findings):
+        needed = peak = 0
+        for vm, after in outcomes.items():
+            needed += limit.refund(after) - limit.refund(vm)
+            peak = max(peak, needed)
+        if peak > max(0, limit.free):
+            findings.error(limit.check, limit.path, *limit.shortfall(peak, max(0, limit.free)))
+    if not (seen := [vm for vm in outcomes if context.host_of(vm)]) or len(seen) < len(outcomes):
+        findings.skip("hosts", f"User {context.snapshot.caller.name} may not list hosts, so their room is unknown.")
+    room = _Room(MoveModel(context, members, replace(request, allow_replace=False)))
+    return {vm: move for vm in seen if (move := room.make(vm, outcomes[vm], findings))}
+
+
+def _limits(context: Context, alterations: Sequence[Alteration], findings: Findings) -> list[SharedLimit]:
+    """A VM is charged to its own user and group, whoever changes it."""
+    snapshot = context.snapshot
+    limits = find_limits(context, [item.target(context) for item in alterations], findings)
+    for vm in {item.vm.uid: item.vm for item in alterations if item.vm.uid != context.owned.owner.id}.values():
+        with suppress(Refused):
+            limits += quota_limits(snapshot, replace(snapshot.user(vm.uid), gid=vm.gid), findings)
+            continue
+        findings.skip("quota", f"User {snapshot.caller.name} may not read the quotas of user {vm.owner_name}.")
+    return list({limit.resource: limit for limit in limits}.values())
+
+
+class _Room:
+    """What the hosts have left, as the VMs change in their order."""
+
+    def __init__(self, model: MoveModel) -> None:
+        self._model, self._placement = model, Placement(model.problem)
+        self._index = {vm.id: index for index, vm in enumerate(model.vms)}
+        self._settled: set[int] = set()  # The problem knows only their old size, so they stay where they are.
+
+    def make(self, vm: Vm, after: Vm, findings: Findings) -> Migration | None:
+        hosts, move = self._model.context.snapshot.hosts, None
+        if lacking := self._lack(vm, after):
+            if (step := next((step for step in self._moves(vm) if self._helps(step, vm, after)), None)) is None:
+                message = f"{vm.name} cannot grow on host {self._host(vm)}, which {str(lacking).removeprefix('Host ')}"
+                findings.error("hosts", (), message, self._hint(vm))
+                return None
+            self._placement.take(step)
+            self._settled.add(step.vm)
+            move = self._model.vms[step.vm], hosts[step.spot.host]
+        self._placement.used.update(self._growth(vm, after))
+        self._settled.add(self._index[vm.id])
+        return move
+
+    def _host(self, vm: Vm) -> Host:
+        return self._model.context.snapshot.hosts[self._placement.vms[self._index[vm.id]].spot.host]
+
+    def _growth(self, vm: Vm, after: Vm) -> dict[Resource, int]:
+        host, datastore = self._host(vm), datastore_of(self._model.context.snapshot, vm)
+        growth = Counter[Resource]()
+        for state, sign in ((after, 1), (vm, -1)):
+            plain = (("cpu", host.id), state.cpu), (("memory", host.id), state.memory)
+            growth.update({key: sign * n for key, n in (uses_on(host, state, datastore) if datastore else plain)})
+        return growth
+
+    def _lack(self, vm: Vm, after: Vm) -> Reason | None:
+        host, placement = self._host(vm), self._placement
+        # A VM may be on a host that its group would no longer use, of which the problem knows nothing.
+        free = {("cpu", host.id): host.free_cpu, ("memory", host.id): host.free_memory}
+        for resource, needed in self._growth(vm, after).items():
+            left = placement.problem.free.get(resource, free.get(resource, needed)) - placement.used[resource]
+            if needed > max(0, left):
+                if resource[0] == "disk":
+                    return Reason("lacks space on its system datastore", needed, left, size)
+                return shortage(resource, needed, left)
+        return None
+
+    def _moves(self, vm: Vm) -> Iterator[Relocation]:
+        """Its own first, since it is to be disturbed anyway."""
+        placement, own = self._placement, self._index[vm.id]
+        neighbours = (n for n, other in enumerate(placement.vms) if other.spot.host == self._host(vm).id and n != own)
+        for index in (own, *neighbours):
+            placed = placement.vms[index]
+            if index not in self._settled and placed.group not in placement.problem.set_of:
+                crowd = placement.in_domain
+                spots = sorted(placed.vm_class.destinations, key=lambda spot: crowd[placed.group, spot.domain])
+                yield from (Relocation(index, spot) for spot in spots)
+
+    def _helps(self, step: Relocation, vm: Vm, after: Vm) -> bool:
+        if not self._placement.admits(step, strictly=True):
+            return False
+        self._placement.take(step)
+        lacking = self._lack(vm, after)
+        self._placement.undo()
+        return lacking is None
+
+    def _hint(self, vm: Vm) -> str:
+        if failure := self._model.request.unmigratable.get(vm.id):
+            return failure
+        if self._model.context.snapshot.caller.is_admin:
+            return "No migration makes room within the rules. Free that host, or ask for less."
+        return "An administrator's run could migrate it. Or upgrade without oneks_in_place, which replaces it."
