@@ -89,6 +89,7 @@ class Image(Owned):
     is_shareable: bool  # Persistent, and yet open to many VMs.
     is_cdrom: bool
     vm_ids: frozenset[int]
+    vm_count: int
     error: str
     arch: str  # Only what its owner has noted.
     app_name: str
@@ -122,6 +123,7 @@ class Image(Owned):
             device=text(element, "TEMPLATE/TARGET"),
             device_prefix=text(element, "TEMPLATE/DEV_PREFIX"),
             vm_ids=ids(element, "VMS") if is_persistent else frozenset(),
+            vm_count=number(element, "RUNNING_VMS"),
             error=text(element, "TEMPLATE/ERROR") if state == _IMAGE_STATES.index("ERROR") else "",
             source=text(element, "PATH"),
         )

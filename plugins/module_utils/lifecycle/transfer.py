@@ -6,6 +6,7 @@ and the new owner gets a notice with the same mark. No other work starts on a de
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -47,13 +48,14 @@ class Transfer:
     @cached_property
     def imports(self) -> list[Image]:
         """What an owner imported and only these VMs use. Without it, each VM would differ from the variables."""
-        owned, vm_ids = self.owned, {vm.id for vm in self.owned.vms}
+        owned = self.owned
+        users = Counter(image_id for vm in owned.vms for image_id in {disk.image_id for disk in vm.disks})
         holders = {*owned.partners, *(vm.uid for vm in owned.vms)} - {self.heir.id}
         imported = (image for image in owned.images if image.marked(Key.SOURCE) and image.uid in holders)
         return [
             image
             for image in imported
-            if image.vm_ids <= vm_ids
+            if image.vm_count <= users[image.id]
             and not (image.others_use or image.lock)
             and all(twin.uid != self.heir.id for twin in owned.snapshot.images.named(image.name))
         ]
