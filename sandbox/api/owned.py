@@ -148,7 +148,8 @@ def instance_of(cloud: Cloud, user: Account, source: Record, name: str, extra: s
     """A VM's template: the source with the user's extra attributes. What the source restricts may be kept."""
     given = template.parse(extra)
     check_restricted(cloud, user, given, source.template)
-    return Template(source.template | given | {"NAME": name, "TEMPLATE_ID": str(source.id), "CREATED_BY": str(user.id)})
+    merged = {key: value for key, value in (source.template | given).items() if value != {}}  # KEY=[] erases.
+    return Template(merged | {"NAME": name, "TEMPLATE_ID": str(source.id), "CREATED_BY": str(user.id)})
 
 
 @write("template.instantiate")

@@ -25,6 +25,7 @@ class Key(StrEnum):
     DISKS = "DISKS"
     NICS = "NICS"
     DIGESTS = "DIGESTS"
+    TEMPLATE = "TEMPLATE"
     REPLACES = "REPLACES"
     JOINED = "JOINED"
     KUBERNETES = "KUBERNETES"  # The record has it too.

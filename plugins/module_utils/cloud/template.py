@@ -6,6 +6,7 @@ import base64
 import re
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from ..characters import NOT_XML
@@ -13,6 +14,7 @@ from ..errors import OneksError
 
 Attributes = dict[str, Any]
 TO_COME = -1  # In a description, for a value that an earlier step will give.
+ERASED: Mapping[str, str] = MappingProxyType({})  # An empty vector, which takes away those of a VM template.
 
 _KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _QUOTED = r'"(?:\\"|[^"])*"'
@@ -25,7 +27,8 @@ def render(attributes: Mapping[str, Any]) -> str:
     for key, values in attributes.items():
         for value in values if isinstance(values, list) else [values]:
             if isinstance(value, Mapping):
-                if pairs := [_pair(name, item) for name, item in value.items() if item is not None]:
+                pairs = [_pair(name, item) for name, item in value.items() if item is not None]
+                if pairs or value is ERASED:
                     lines.append(f"{_key(key)}=[{','.join(pairs)}]")
             elif value is not None:
                 lines.append(_pair(key, value))
@@ -65,8 +68,28 @@ def values_of(attributes: Mapping[str, Any], key: str) -> list[Any]:
     return [
         value
         for value in values
-        if (any(item is not None for item in value.values()) if isinstance(value, Mapping) else value is not None)
+        if value is ERASED
+        or (any(item is not None for item in value.values()) if isinstance(value, Mapping) else value is not None)
     ]
+
+
+def vectors_of(attributes: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
+    return [value for value in values_of(attributes, key) if isinstance(value, Mapping)]
+
+
+def member_of(attributes: Mapping[str, Any], key: str, name: str) -> str:
+    """Of the first such vector. Empty where there is none."""
+    return next((as_text(item.get(name) or "").strip() for item in vectors_of(attributes, key)), "")
+
+
+def overlaid(under: Mapping[str, Any], *layers: Mapping[str, Any]) -> Attributes:
+    """Later layers win. A single vector is merged member by member, where OpenNebula would replace it whole."""
+    merged = dict(under)
+    for layer in layers:
+        for key, value in layer.items():
+            is_vector = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = overlaid(merged[key], value) if is_vector else value
+    return merged
 
 
 def as_text(value: object) -> str:

@@ -65,11 +65,18 @@ def download_values(settings: Kubernetes, version: str, local: Sequence[str] = (
 
 
 def node_config(
-    settings: Kubernetes, group: Group, name: str, labels: Mapping[str, str], join_at: str | None, names: Sequence[str]
+    settings: Kubernetes,
+    group: Group,
+    name: str,
+    labels: Mapping[str, str],
+    join_at: str | None,
+    names: Sequence[str],
+    address: str = "",
 ) -> str:
     """config.yaml, as JSON, which YAML includes. `names` go into the API's certificate."""
     config: dict[str, Any] = {
         "node-name": name,
+        "node-ip": address,
         "token-file": f"{_CONFIG_DIR}/token",
         "server": join_at and url_at(join_at, JOIN_PORT),
         "node-label": [f"{key}={value}" for key, value in labels.items()],

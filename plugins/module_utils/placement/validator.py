@@ -98,8 +98,8 @@ class Validator:
         run_checks(Occasion.VALIDATION, context, members, findings)
         findings.errors += find_obstacles(members.removals, self.intent.slips)
         for group in deployment.groups:
-            if context.site_findings(group).errors and len(context.sites(group)) < len(group.locations):
-                members.wanted[group.name] = 0  # With one of its clusters unknown, its fit cannot be judged.
+            if context.site_findings(group).errors and len(context.sites(group)) < (len(group.locations) or 1):
+                members.wanted[group.name] = 0  # With its template or a cluster unknown, its fit cannot be judged.
         return context, members, check_limits(context, members, findings)
 
     def _outdated(self, context: Context, vms: Sequence[PlannedVm]) -> Iterator[Removal]:

@@ -50,7 +50,9 @@ def install_job(context: Context, vm: Vm, version: str, admission: Admission, re
     ranges = [block for network in context.home.networks.values() for block in network.blocks]
     # RKE2 sets these labels again at every start, so only those that never change are among them.
     labels = {GROUP_LABEL: vm.group, VM_ID: str(vm.id)}
-    config = node_config(settings, context.deployment.group(vm.group), vm.name, labels, admission.join_at, names)
+    address = vm.nics[0].address if len(vm.nics) > 1 else ""  # RKE2 would take that of the default route.
+    group = context.deployment.group(vm.group)
+    config = node_config(settings, group, vm.name, labels, admission.join_at, names, address)
     values = {
         **download_values(settings, version, [*names, *ranges]),
         "TYPE": "server" if is_server else "agent",

@@ -55,12 +55,12 @@ def _attributes(context: Context, group: Group) -> Attributes:
     if group.role == ROUTER:
         return {**attributes, "VROUTER": True}
     # The provider adds the gateway and DNS.
-    nics = [{**nic, "GATEWAY": None, "DNS": None} for nic in attributes["NIC"]]
-    return {**attributes, "NIC": nics}
+    private, *further = attributes["NIC"]
+    return {**attributes, "NIC": [{**private, "GATEWAY": None, "DNS": None}, *further]}
 
 
 def _sealed(attributes: Attributes) -> str:
     # These only repeat what the rest says, and a template of release 1.0 is no different for lacking them.
-    tag = {**attributes[ATTRIBUTE], **dict.fromkeys((Key.DISKS, Key.NICS, Key.DIGESTS))}
+    tag = {**attributes[ATTRIBUTE], **dict.fromkeys((Key.DISKS, Key.NICS, Key.DIGESTS, Key.TEMPLATE))}
     digest = hashlib.sha256(render({**attributes, ATTRIBUTE: tag}).encode()).hexdigest()[:16]
     return render({**attributes, ATTRIBUTE: {**attributes[ATTRIBUTE], Key.CONTENT: digest}}) + "\n"

@@ -189,7 +189,15 @@ def _group(role: str, path: Path, entry: Input, variables: Input) -> Group:
         labels=values.get("labels", {}),
         taints=tuple(values.get("taints", [])),
         rke2_config={**variables.get("kubernetes", {}).get("rke2_config", {}), **values.get("rke2_config", {})},
+        template=_template(entry, path, variables) if role in (CONTROL_PLANE, WORKER) else None,
+        vm_attributes=values.get("vm_attributes", {}),
     )
+
+
+def _template(entry: Input, path: Path, variables: Input) -> Reference | None:
+    holder, where = (entry, path) if "template" in entry else (variables["deployment"], ("deployment",))
+    given = holder.get("template")
+    return _reference(given, (*where, "template")) if given and "none" not in given else None
 
 
 def _security_groups(entry: Input, path: Path) -> tuple[Reference, ...]:

@@ -13,6 +13,7 @@ from ..wording import did_you_mean, listed
 from .build import group_named, group_names
 from .kubernetes_schema import RESERVED_CONFIG
 from .model import CONTROL_PLANE, DEPLOYMENT_SCHEDULING, ROUTER, SEED, SURVIVE, WORKER, Deployment, Group
+from .vm_attributes import check_vm_attributes, is_storable
 
 _LONGEST_HOSTNAME = 63
 _LEAST_MEMORY, _LEAST_MEMORY_FOR_KUBERNETES = 128, 1024
@@ -27,6 +28,7 @@ def check_consistency(deployment: Deployment, findings: Findings) -> None:
         _configuration_size(deployment, group, findings)
         _idle_keys(group, findings)
         _context(group, findings)
+        check_vm_attributes(deployment, group, findings)
 
 
 def _entry(deployment: Deployment, path: Path) -> Any:
@@ -130,12 +132,15 @@ def _shape(deployment: Deployment, group: Group, findings: Findings) -> None:
         findings.error("input", group.origin("policy"), message, "Remove the router's policy, or set its count to 1.")
 
 
+def least_memory(deployment: Deployment, group: Group) -> int:
+    return _LEAST_MEMORY_FOR_KUBERNETES if group.is_node and deployment.provisioner.has_kubernetes else _LEAST_MEMORY
+
+
 def _memory(deployment: Deployment, group: Group, findings: Findings) -> None:
     """A number with no unit is in MB, and a small one was meant as GB."""
-    runs_kubernetes = group.is_node and deployment.provisioner.has_kubernetes
-    least = _LEAST_MEMORY_FOR_KUBERNETES if runs_kubernetes else _LEAST_MEMORY
+    least = least_memory(deployment, group)
     if group.memory < least and group.count:
-        path, what = (*group.path, "memory"), "a Kubernetes node" if runs_kubernetes else "a VM"
+        path, what = (*group.path, "memory"), "a Kubernetes node" if least > _LEAST_MEMORY else "a VM"
         message = f"{variable_path(path)} is {group.memory} MB, and {what} cannot run with less than {least:,} MB."
         findings.error("input", path, message, f"For {group.memory} GB, write {group.memory}G.")
 
@@ -167,7 +172,7 @@ def _idle_keys(group: Group, findings: Findings) -> None:
 
 def _context(group: Group, findings: Findings) -> None:
     for key, value in group.context.items():
-        if "$" in value or "]]>" in value or "@^_^@" in value or value.endswith("\\"):
+        if "$" in value or not is_storable(value):
             message = (
                 f"OpenNebula would change or refuse the context value {key}: it cannot hold $, ]]> or @^_^@, "
                 "nor end in a backslash."

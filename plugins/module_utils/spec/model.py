@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from ..cloud.template import Attributes, overlaid
 from ..findings import Path
 from .node_files import NodeFiles
 from .traits import Traits
@@ -43,6 +44,15 @@ class Location:
 
 
 @dataclass(frozen=True)
+class HostRule:
+    """What a VM template or vm_attributes ask of a host."""
+
+    expression: str
+    failure: str  # What is said of a host that does not meet it.
+    is_implied: bool = False  # OpenNebula adds it by itself.
+
+
+@dataclass(frozen=True)
 class Scheduling:
     policy: str
     spread_by: str
@@ -59,6 +69,8 @@ class Scheduling:
     placed_by: str
     own_keys: frozenset[str]
     survive: str = ""  # The deployment's kind of domain, which a host must then be in. The seed has none.
+    host_rules: tuple[HostRule, ...] = ()
+    datastore_rule: str = ""  # What the VM template asks of a system datastore.
 
     @property
     def uses_domains(self) -> bool:
@@ -91,13 +103,25 @@ class Disk:
     path: Path
     size: int | None
     image: Reference | None
+    attributes: Mapping[str, str] = field(default_factory=dict, repr=False)  # The rest of a VM template's disk.
 
 
 @dataclass(frozen=True)
 class ExtraNic:
-    network: Reference
+    network: Reference | None  # None where a VM template leaves the choice to the scheduler.
     security_groups: tuple[Reference, ...] | None  # None for the group's.
     model: str
+    attributes: Mapping[str, str] | None = field(default=None, repr=False)  # The rest, of a VM template's NIC.
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What a group has from its VM template, beside the sizes, devices and rules that have become its own."""
+
+    template_id: int
+    keys: frozenset[str]  # Those that the variables leave to the template.
+    boot: Disk | None
+    attributes: Mapping[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -124,6 +148,14 @@ class Group:
     labels: Mapping[str, str]
     taints: tuple[str, ...]
     rke2_config: Mapping[str, Any] = field(repr=False)  # Merged over that of every node.
+    template: Reference | None = None
+    vm_attributes: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    inheritance: Inheritance | None = None  # Set once the template has been read.
+
+    @cached_property
+    def further_attributes(self) -> Attributes:
+        """All that no other field stands for."""
+        return overlaid(self.inheritance.attributes if self.inheritance else {}, self.vm_attributes)
 
     @property
     def is_node(self) -> bool:
@@ -145,6 +177,8 @@ class Group:
         """Where the user wrote a scheduling key."""
         if key == SURVIVE[-1]:
             return SURVIVE
+        if key == "template":
+            return self.template.path if self.template else (*self.path, "vm_attributes")
         own = key in self.scheduling.own_keys
         return (*self.path, "scheduling", key) if own else (*DEPLOYMENT_SCHEDULING, key)
 

@@ -111,6 +111,20 @@ _IMAGES = mapping(
     },
 )
 
+
+def _template(description: str) -> Schema:
+    none = {"description": "No template. The bare word none means the same.", "const": True}
+    return {**reference(description, {"none": none}), "x-spelling": "template"}
+
+
+_VM_ATTRIBUTES = {
+    **pairs(
+        "Any other attributes of an OpenNebula template. They go over the template's.",
+        _ATTRIBUTE,
+        {"description": "Text, a mapping for a vector, or a list of mappings."},
+    ),
+    "x-spelling": "attributes",
+}
 MACHINE = {
     "cpu": {"description": "Host CPUs for each VM.", "type": "number", "minimum": 0.01, "maximum": 4096},
     "vcpu": whole("CPUs that the guest sees. By default cpu, rounded up.", 1, 4096),
@@ -122,6 +136,7 @@ MACHINE = {
     "start_script": text("A script that the guest runs at every boot."),
     "user_data": text("User data for cloud-init."),
     "context": pairs("More context attributes, passed on as text.", _ATTRIBUTE, text("A value.", minLength=0)),
+    "vm_attributes": _VM_ATTRIBUTES,
 }
 _SHARE = {
     "networks": mapping(
@@ -134,6 +149,7 @@ _SHARE = {
 NODE = {
     **MACHINE,
     **NODE_SETTINGS,
+    "template": _template("The VM template that this group is based on, in place of `deployment.template`."),
     "nics": array("More NICs for each VM. Its own address stays the one on the private network.", _NIC, maxItems=15),
     "pci": array("PCI devices for each VM.", _PCI, maxItems=limits.PCI_KINDS),
     "topology": mapping(
@@ -219,6 +235,7 @@ VARIABLES: dict[str, Schema] = {
             "networks": mapping("The two networks.", _NETWORKS),
             "datastores": _DATASTORES,
             "scheduling": SCHEDULING,
+            "template": _template("A VM template that all nodes are based on. A key that you give wins over it."),
             "survive": {
                 **_ATTRIBUTE,
                 "description": (

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from .. import limits
+from ..cloud.template import as_text
 from .vocabulary import Schema
 
 _SYNONYMS = {"flavor": "flavour"}
@@ -115,6 +116,21 @@ def _cluster(value: Any) -> Any:
     return _reference(value)
 
 
+def _template(value: Any) -> Any:
+    value = _decoded(value)
+    is_none = value is False or value == {} or (isinstance(value, str) and value.strip().lower() == "none")
+    return {"none": True} if is_none else _reference(value)
+
+
+def _attributes(value: Any) -> Any:
+    """As OpenNebula stores them: names in capitals, and every value as text."""
+    if isinstance(value, dict):
+        return {str(key).upper(): _attributes(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_attributes(item) for item in value]
+    return as_text(value) if isinstance(value, (int, float)) else value
+
+
 class NumberForCode(int):
     """A PCI code that YAML read as a number. Its digits are lost, so it must not become text."""
 
@@ -155,6 +171,8 @@ _SPELLINGS: dict[str, Callable[[Any], Any]] = {
     "size": _size,
     "reference": _reference,
     "cluster": _cluster,
+    "template": _template,
+    "attributes": lambda value: _attributes(_decoded(value)),
     "pci": _pci,
     "version": _version,
     "words": _words,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...cloud.fields import is_yes
 from ...cloud.tags import Key
-from ...cloud.template import as_text
+from ...cloud.template import as_text, member_of
 from ...findings import Findings, Path
 from ...spec.model import ROUTER, Group
 from ...wording import listed
@@ -39,7 +39,7 @@ _KEYS = {
     "CONTEXT": "context",
 }
 # Without these a VM is whole, so the user can do something about them alone.
-_OPTIONAL = ("topology", "pci", "security_groups", "start_script", "user_data")
+_OPTIONAL = ("topology", "pci", "security_groups", "start_script", "user_data", "vm_attributes", "template")
 
 
 def check_restricted_attributes(context: Context, members: Members, findings: Findings) -> None:
@@ -76,6 +76,12 @@ def check_restricted_attributes(context: Context, members: Members, findings: Fi
 def _origin(group: Group, name: str) -> Path:
     """The deployment as a whole, for what the user did not ask for."""
     vector, _slash, member = name.partition("/")
+    if vector in group.vm_attributes:
+        return *group.path, "vm_attributes"
+    if group.template and (
+        member_of(group.further_attributes, vector, member) if member else vector in group.further_attributes
+    ):
+        return group.template.path
     key = _KEYS.get(name) or _KEYS.get(vector)
     return ("deployment",) if key is None or (key == "context" and member not in group.context) else (*group.path, key)
 

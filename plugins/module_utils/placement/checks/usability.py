@@ -29,12 +29,12 @@ def check_locks(context: Context, members: Members, findings: Findings) -> None:
 def check_what_comes_along(context: Context, members: Members, findings: Findings) -> None:
     snapshot, user = context.snapshot, context.snapshot.caller
     for target in _new_targets(context, members):
-        for kind, network in target.site.networks.items() if not user.is_admin else ():
-            unseen = network.security_group_ids - snapshot.security_groups.keys() if network in target.networks else ()
+        for nic in target.nics if not user.is_admin else ():
+            network, unseen = nic.network, nic.network.security_group_ids - snapshot.security_groups.keys()
             if closed := [number for number in sorted(unseen) if snapshot.is_hidden("secgroup", number)]:
                 message = f"Network {network} has security group {listed(closed)}, which user {user.name} may not use."
                 hint = f"Ask an administrator for `oneacl create '#{user.id} SECGROUP/#{closed[0]} USE'`."
-                findings.error("network", target.site.location.networks[kind].path, message, hint)
+                findings.error("network", nic.path, message, hint)
         template = target.boot.template if target.boot else None
         if template and (unplanned := [key for key in _UNPLANNED if key in template.attributes]):
             findings.skip("hosts", f"Template {template} gives the seed {listed(unplanned)}, which is not planned for.")
@@ -47,9 +47,10 @@ def _new_targets(context: Context, members: Members) -> Iterator[Target]:
 
 def _used_by(context: Context, target: Target) -> Iterator[tuple[Check, Path, str, str, Owned, Lock]]:
     """Each object that a new VM needs, and the loosest lock that stops it."""
-    for kind, network in target.site.networks.items():
-        if network in target.networks:
-            yield "network", target.site.location.networks[kind].path, "Network", "onevnet", network, Lock.USE
+    for nic in target.nics:
+        yield "network", nic.path, "Network", "onevnet", nic.network, Lock.USE
+    if target.template and context.deployment.provisioner.makes_vms and target.group.template:
+        yield "image", target.group.template.path, "Template", "onetemplate", target.template, Lock.USE
     for source in (disk.source for disk in target.disks if disk.source):
         if source.image and not source.image.is_arriving:  # OpenNebula itself locks an image while it copies it.
             yield "image", source.path, "Image", "oneimage", source.image, Lock.USE

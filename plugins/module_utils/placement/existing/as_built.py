@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import quote
 
 from ...cloud.fields import listed_ids
 from ...cloud.tags import Details, Key
-from ...cloud.template import encoded
+from ...cloud.template import encoded, vectors_of
 from ...cloud.vms import Vm
 from ...spec.model import CONTROL_PLANE, Deployment, Group
 from ...spec.node_files import files_digest
@@ -19,6 +20,11 @@ from .differences import Setting
 
 Digests = Mapping[str, str]  # By a setting's name, or SETTING.KEY. A setting that is unset has none.
 UNKNOWN = "?"
+# Of a template: what only describes it, and what is compared as a setting of its own.
+_NOT_COMPARED = (
+    "DESCRIPTION", "LABELS", "LOGO", "SUNSTONE", "USER_INPUTS", "USER_INPUTS_METADATA", "INPUTS_ORDER", "HOT_RESIZE",
+    "MEMORY_UNIT_COST", "SCHED_DS_RANK", "PCI", "OS.ARCH", "TOPOLOGY.PIN_POLICY", "TOPOLOGY.HUGEPAGE_SIZE",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -27,21 +33,34 @@ class AsBuilt:
     nics: tuple[tuple[int, frozenset[int]], ...]  # The network of each, and the security groups that were asked for.
     digests: Digests
     has_devices_as_asked: bool = False  # All that release 1.0 noted: the variables have not changed since.
+    template_id: int | None = None
+    left_to_template: frozenset[str] = frozenset()
 
     @classmethod
     def planned(cls, target: Target) -> AsBuilt:
         nics = tuple((nic.network.id, frozenset(nic.security_group_ids)) for nic in target.nics)
-        return cls(tuple(range(len(target.disks))), nics, _digests(settings_of(target)))
+        built = cls(tuple(range(len(target.disks))), nics, _digests(settings_of(target)))
+        if inheritance := target.group.inheritance:
+            keys = inheritance.keys | ({Setting.IMAGE} if "node" not in target.site.location.images else set())
+            return replace(built, template_id=inheritance.template_id, left_to_template=keys)
+        return built
 
     @classmethod
     def of(cls, vm: Vm, target: Target) -> AsBuilt:
         if not vm.marked(Key.DISKS):
             return _reconstructed(vm, target)
         pairs = (word.partition(":") for word in vm.marked(Key.NICS).split())
+        template, _colon, keys = vm.marked(Key.TEMPLATE).partition(":")
         return cls(
             tuple(int(word) for word in vm.marked(Key.DISKS).split() if word.isdecimal()),
             tuple((int(network), listed_ids(groups)) for network, _colon, groups in pairs if network.isdecimal()),
-            read_digests(vm, Key.DIGESTS),
+            {
+                name: digest
+                for name, digest in read_digests(vm, Key.DIGESTS).items()
+                if name.partition(".")[0] in set(Setting)
+            },
+            template_id=int(template) if template.isdecimal() else None,
+            left_to_template=frozenset(keys.split()),
         )
 
     def has_same(self, target: Target, name: str) -> bool:
@@ -53,12 +72,49 @@ class AsBuilt:
             Key.DISKS: " ".join(map(str, self.disk_ids)),
             Key.NICS: " ".join(nics) or None,
             Key.DIGESTS: _written(self.digests),
+            Key.TEMPLATE: None
+            if self.template_id is None
+            else f"{self.template_id}:{' '.join(sorted(self.left_to_template))}",
         }
 
 
 def settings_of(target: Target) -> dict[str, str]:
     """Those that are compared by digest, each as text."""
-    group = target.group
+    own = dict(_by_name(target.group.vm_attributes))
+    inherited = {name: value for name, value in _inherited(target) if name not in own and name not in _NOT_COMPARED}
+    return {
+        **_first_settings(target.group),
+        **{f"{Setting.TEMPLATE}.{name}": value for name, value in inherited.items() if value},
+        **{f"{Setting.VM_ATTRIBUTES}.{name}": value for name, value in own.items()},
+    }
+
+
+def _inherited(target: Target) -> Iterator[tuple[str, str]]:
+    if not (inheritance := target.group.inheritance):
+        return
+    yield from _by_name({key: value for key, value in inheritance.attributes.items() if key not in _NOT_COMPARED})
+    # Of a device, only what is not compared by itself.
+    devices = {
+        "DISK": [disk.attributes for disk in target.disks],
+        "NIC": [nic.inherited for nic in target.nics],
+        "PCI": vectors_of(inheritance.attributes, "PCI"),
+    }
+    for key, vectors in devices.items():
+        for name in sorted({name for vector in vectors for name in vector} - {"SIZE", "VENDOR", "DEVICE", "CLASS"}):
+            yield f"{key}.{name}", " ".join(filter(None, (vector.get(name) for vector in vectors)))
+
+
+def _by_name(attributes: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """KEY or VECTOR.MEMBER. A key that is repeated counts as one value."""
+    for key, value in attributes.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", text) for name, text in value.items())
+        else:
+            yield key, value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def _first_settings(group: Group) -> dict[str, str]:
+    """Those that release 1.0 had."""
     settings = {
         Setting.PCI: " ".join(map(str, group.pci)),
         f"{Setting.TOPOLOGY}.pin_policy": group.pin_policy if group.is_pinned else "",
@@ -80,17 +136,22 @@ def read_back(vm: Vm, name: str) -> str:
         return " ".join(":".join(device.get(code) or "*" for code in codes) for device in vm.vectors("PCI"))
     if setting == Setting.TOPOLOGY:
         return "".join(item.get(key.upper(), "") for item in vm.vectors("TOPOLOGY")).lower().removeprefix("none")
+    if setting in (Setting.TEMPLATE, Setting.VM_ATTRIBUTES):
+        key, _dot, member = key.partition(".")
+        if member:
+            return " ".join(filter(None, (vector.get(member) for vector in vm.vectors(key))))
+        return vm.body.findtext(key) or vm.attributes.get(key, "")
     in_context = {Setting.START_SCRIPT.value: "START_SCRIPT_BASE64", Setting.USER_DATA.value: "USER_DATA"}
     return vm.context.get(in_context.get(setting, key), "")
 
 
 def _reconstructed(vm: Vm, target: Target) -> AsBuilt:
     """Release 1.0 noted one digest of all. Where that differs, the VM itself shows in what."""
-    group, wanted = target.group, settings_of(target)
+    group, wanted = target.group, _first_settings(target.group)
     planned, first = AsBuilt.planned(target), len(target.nics) - len(target.further_nics)
     if vm.marked(Key.SETTINGS) in ("", settings_digest(group)):
         disk_ids = tuple(range(1 + len(group.disks)))
-        return AsBuilt(disk_ids, planned.nics[:first], planned.digests, has_devices_as_asked=True)
+        return AsBuilt(disk_ids, planned.nics[:first], _digests(wanted), has_devices_as_asked=True)
     always = (Setting.PCI, f"{Setting.TOPOLOGY}.pin_policy", f"{Setting.TOPOLOGY}.hugepage_size")
     had = {name: read_back(vm, name) for name in (*always, Setting.START_SCRIPT, Setting.USER_DATA, *wanted)}
     digests = _digests({name: value for name, value in had.items() if value or wanted.get(name) == ""})
@@ -99,7 +160,7 @@ def _reconstructed(vm: Vm, target: Target) -> AsBuilt:
         (nic.network_id, nic.security_group_ids - networks.get(nic.network_id, frozenset())) for nic in vm.nics[:first]
     )
     has_same_disks = [disk.size for disk in vm.disks[1:]] == [disk.size for disk in target.disks[1:]]
-    if (digests, nics) == (planned.digests, planned.nics[:first]) and has_same_disks:
+    if (digests, nics) == (_digests(wanted), planned.nics[:first]) and has_same_disks:
         digests[Setting.CONTEXT] = UNKNOWN  # A key that was taken out cannot be told from OpenNebula's own.
     return AsBuilt(tuple(disk.id for disk in vm.disks), nics, digests)
 

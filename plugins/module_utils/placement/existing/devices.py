@@ -81,7 +81,10 @@ class Devices:
             for nic, asked in ((nic, wanted.security_group_ids if wanted else ()) for nic, wanted in self.nics)
             if nic
         )
-        return replace(self.built, disk_ids=disk_ids, nics=nics).marks()
+        built, planned = replace(self.built, disk_ids=disk_ids, nics=nics), AsBuilt.planned(self.target)
+        if built.template_id == planned.template_id:
+            built = replace(built, left_to_template=built.left_to_template & planned.left_to_template)
+        return built.marks()
 
     def added_by_hand(self, snapshot: Snapshot) -> Iterator[str]:
         """What a successor would lack."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...cloud.tags import Key
 from ...cloud.vms import Nic, Vm, VmDisk
@@ -28,18 +30,40 @@ from .devices import Devices, disk_text
 from .differences import Difference, Setting
 
 _INSTALLATION = ("rke2_config", "api_names", "endpoint", "proxy", "no_proxy", "registries")
-_NEVER_SECRET = (Setting.PCI, Setting.TOPOLOGY)
+# Any other value may be a secret, and is not shown.
+_SHOWN = re.compile(
+    r"pci|topology\..*|(?:template|vm_attributes)\.(?:"
+    r"OS\.(?:MACHINE|FIRMWARE\w*|BOOT|SD_DISK_BUS)|GRAPHICS\.(?:TYPE|LISTEN|KEYMAP)|NIC_DEFAULT\.MODEL|"
+    r"(?:CPU_MODEL|FEATURES|TOPOLOGY|VIDEO|TPM|MEMORY_ENCRYPTION)\.\w+|(?:DISK|NIC)\.(?:CACHE|IO|DISCARD|\w+_(?:SEC|BW))|"
+    r"LABELS|VCPU_MAX|MEMORY_MAX|\w+_COST)"
+)
 
 
 def drift(context: Context, group: Group, vm: Vm) -> list[Difference]:
     if group.role == SEED or vm.tag is None or context.deployment.provisioner.has_server:
         return []
-    found = [*_in_size(context, group, vm), *_in_image_and_network(context, group, vm)]
-    if devices := Devices.of(context, vm):
-        found += [*_in_disks(context, devices), *_in_nics(context, devices), *_in_settings(context, devices)]
-    found += _in_kubernetes(context, group, vm)
+    if (devices := Devices.of(context, vm)) is None:
+        return []
+    found = [
+        *_in_size(context, group, vm),
+        *_in_image_and_network(context, group, vm),
+        *_in_disks(context, devices),
+        *_in_nics(context, devices),
+        *_in_settings(context, devices),
+        *_in_kubernetes(context, group, vm),
+    ]
     unknown = missing_values(context.deployment.variables).values()  # With such a value nothing can be compared.
-    return [difference for difference in found if difference.unset not in unknown]
+    known = (item for item in found if item.unset not in unknown)
+    return [replace(item, unset=None) if _template_asks(devices, item) else item for item in known]
+
+
+def _template_asks(devices: Devices, difference: Difference) -> bool:
+    """A key that was given for this VM, and is left out now, does not hand its value over to the same template."""
+    if not (difference.unset and (inheritance := devices.target.group.inheritance)):
+        return False
+    key = Setting.IMAGE if difference.setting is Setting.IMAGE else difference.unset[-1]
+    is_another = devices.built.template_id != inheritance.template_id
+    return key in (*inheritance.keys, Setting.IMAGE) and (is_another or key in devices.built.left_to_template)
 
 
 def _unset(context: Context, group: Group, key: str) -> Path | None:
@@ -120,15 +144,33 @@ def _nic_change(context: Context, had: Nic | None, wanted: TargetNic | None) -> 
 
 
 def _in_settings(context: Context, devices: Devices) -> Iterator[Difference]:
-    target = devices.target
-    for name, text in _changed(devices.built.digests, AsBuilt.planned(target).digests):
-        setting = Setting(name.partition(".")[0])
-        unset = _unset(context, target.group, setting)
-        if setting in _NEVER_SECRET:
-            old, new = read_back(devices.vm, name), settings_of(target).get(name, "")
+    target, planned = devices.target, AsBuilt.planned(devices.target).digests
+    if devices.built.digests == planned:
+        return
+    # An attribute is the same one, whether it comes from the template or from the variables.
+    wanted, name_now = settings_of(target), {_attribute(name): name for name in planned}
+    name_then = {name_now.get(_attribute(name), name): name for name in devices.built.digests}
+    for name, text in _changed({now: devices.built.digests[then] for now, then in name_then.items()}, planned):
+        setting, old, new = _setting(name), read_back(devices.vm, name), wanted.get(name, "")
+        if old and old == new:
+            continue
+        source = _setting(name_then.get(name, name)) if setting is Setting.TEMPLATE else setting
+        is_common = source is Setting.TEMPLATE and "template" in context.deployment.given(("deployment",))
+        unset = None if is_common else _unset(context, target.group, source)
+        if _SHOWN.fullmatch(name) and old != new:
             yield Difference(setting, f"{name} {old or 'none'} -> {new or 'none'}", old, new, unset=unset)
         else:
             yield Difference(setting, text, unset=unset)
+
+
+def _setting(name: str) -> Setting:
+    return Setting(name.partition(".")[0])
+
+
+def _attribute(name: str) -> str:
+    setting, _dot, key = name.partition(".")
+    names: dict[str, str] = {Setting.TEMPLATE: key, Setting.VM_ATTRIBUTES: key, Setting.CONTEXT: f"CONTEXT.{key}"}
+    return names.get(setting, name)
 
 
 def _changed(old: Digests, new: Digests) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from ...wording import listed, shortened
 from ..expressions.globs import literal
 from ..expressions.requirement import parse_requirement
 from ..resolve.architectures import FIRMWARE
+from ..resolve.template_rules import firmware_rule
 from .reasons import Reason
 
 UNPINNED = "!(PIN_POLICY = PINNED)"
@@ -63,9 +64,8 @@ def _host_lists(scheduling: Scheduling) -> Iterator[HostFilter]:
 def _platform(scheduling: Scheduling) -> Iterator[HostFilter]:
     yield HostFilter("arch", equals("ARCH", scheduling.arch), Reason(f"is not of arch {scheduling.arch}"))
     if firmware := FIRMWARE.get(scheduling.arch):
-        # Only a host or a cluster with a list of its own can be judged. The driver's list has it.
-        expression = f'!(OVMF_UEFIS = "?*") | OVMF_UEFIS = "*{firmware}*"'
-        yield HostFilter("arch", expression, Reason(f"does not allow the firmware {firmware} in OVMF_UEFIS"))
+        rule = firmware_rule(firmware)
+        yield HostFilter("arch", rule.expression, Reason(rule.failure))
     either = " | ".join(equals("HYPERVISOR", name) for name in scheduling.hypervisors)
     yield HostFilter("hypervisor", either, Reason(f"does not run hypervisor {listed(scheduling.hypervisors, 'or')}"))
 
@@ -93,6 +93,11 @@ def _requirements(scheduling: Scheduling) -> Iterator[HostFilter]:
         yield HostFilter("requirements", text, Reason(f"does not meet the requirements `{shortened(text)}`"))
 
 
+def _template(scheduling: Scheduling) -> Iterator[HostFilter]:
+    for rule in scheduling.host_rules:
+        yield HostFilter("template", rule.expression, Reason(rule.failure), rule.is_implied)
+
+
 def one_line(expression: str) -> str:
     """OpenNebula's scanner does not know line breaks, which a YAML block brings in."""
     return re.sub(r"[\r\n]", " ", expression)
@@ -104,4 +109,5 @@ _SOURCES: list[Callable[[Scheduling], Iterator[HostFilter]]] = [
     _cpu_features,
     _attributes,
     _requirements,
+    _template,
 ]

@@ -9,6 +9,7 @@ from ...cloud.vms import Affinity, VmGroup
 from ...spec.model import Deployment, Group
 from ..filters.host_filters import equals, filters_of, one_line
 from ..resolve.context import Context
+from ..resolve.template_rules import meets
 from ..solver.problem import Spot
 from .description import vm_restrictions
 from .formulation import coexisting_pairs
@@ -56,7 +57,9 @@ def rules_for(context: Context, group: Group, spot: Spot | None) -> VmRules:
             terms.append(f"({_domain_rule(context, group, spot)})")
     if datastore_id is None:
         # The scheduler does not compare drivers. It would pick one that cannot take the images, round after round.
-        datastores = " & ".join(f"ID != {item.id}" for item in context.target(group, site).unsuitable_datastores)
+        rule, unsuitable = group.scheduling.datastore_rule, context.target(group, site).unsuitable_datastores
+        besides = [f"ID != {item.id}" for item in unsuitable if meets(item, rule)]
+        datastores = " & ".join([f"({rule})", *besides]) if rule and besides else rule or " & ".join(besides)
     else:
         datastores = f"ID = {datastore_id}"
     needed = {"SCHED_DS_REQUIREMENTS": datastores, "SCHED_RANK": group.scheduling.rank}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from ...cloud.networks import Network
 from ...cloud.tags import Details, Key
-from ...cloud.template import TO_COME, Attributes, encoded
+from ...cloud.template import ERASED, TO_COME, Attributes, encoded, member_of, overlaid, values_of, vectors_of
 from ...spec.appliance_text import readable_key, unreadable_part
 from ...spec.architectures import X86
 from ...spec.model import ROUTER, SEED, Group
@@ -21,6 +21,7 @@ from .router_description import router_context
 from .scheduler_rules import grouping_for, rules_for
 
 SEED_NAME, SEED_SPEC = "ONEAPP_ONEKS_CLUSTER_NAME", "ONEAPP_ONEKS_CLUSTER_SPEC"
+_LAST_RESORT = 1000  # The metric of a further network's gateway, so that the default route stays the private one.
 
 
 def describe_vm(
@@ -40,10 +41,13 @@ def describe_vm(
     if ahead and group.role == SEED and context.deployment.provisioner.seed_builds_cluster:
         inputs = dict.fromkeys((SEED_NAME, SEED_SPEC), TO_COME)
     target = context.target_at(group, spot)
-    template = target.boot.template if target.boot else None
+    # Cluster API makes a node from a template of ours, which must then hold all of the site's.
+    template = target.template if context.deployment.provisioner.makes_vms or not group.is_node else None
     built = {Key.SETTINGS: settings_digest(group), **AsBuilt.planned(target).marks()}
     tag = context.owned.tag(group.name, {Key.CLUSTER_ID: target.site.cluster.id, **built, **details})
-    inherited = template.context if template else router_context(context) if group.role == ROUTER else {}
+    inherited = (
+        template.context if template and not group.is_node else router_context(context) if group.role == ROUTER else {}
+    )
     own = {key: value for key, value in _guest_context(context, group).items() if value is not None}
     rules = rules_for(context, group, spot).wanted
     nics = () if group.role == ROUTER else target.nics  # A router's VMs take their NICs from the router.
@@ -61,13 +65,40 @@ def describe_vm(
         **tag.attributes(),
         **(inputs or {}),
     }
+    attributes = _with_further_attributes(context, group, attributes)
+    if template and group.inheritance:
+        overruled = (
+            key for key in attributes if vectors_of(template.attributes, key) and not values_of(attributes, key)
+        )
+        attributes |= dict.fromkeys(list(overruled), ERASED)
     return Description.within(vm_restrictions(context.snapshot), attributes, set(_niceties(context, group)), template)
+
+
+def _with_further_attributes(context: Context, group: Group, attributes: Attributes) -> Attributes:
+    """What is left of the template goes over our defaults, and vm_attributes over both."""
+    further = group.further_attributes
+    merged = overlaid(attributes, further)
+    # Sunstone saves a field that was left blank as an empty value.
+    for key, vector in further.items():
+        if isinstance(vector, Mapping) and isinstance(usual := attributes.get(key), Mapping):
+            merged[key] |= {name: usual[name] for name, value in vector.items() if value == "" and usual.get(name)}
+    if keys := member_of(further, "CONTEXT", "SSH_PUBLIC_KEY"):
+        merged["CONTEXT"]["SSH_PUBLIC_KEY"] = "\n".join([*context.deployment.kubernetes.ssh_keys, keys])
+    return merged
 
 
 def _niceties(context: Context, group: Group) -> Iterator[str]:
     """What a stock host and guest do by themselves, or the cluster can do without."""
     provisioner = context.deployment.provisioner
-    yield from ("GRAPHICS/TYPE", "GRAPHICS/LISTEN", "NIC_DEFAULT/MODEL", "FEATURES/GUEST_AGENT", "DISK/FORMAT")
+    usual = (
+        "GRAPHICS/TYPE",
+        "GRAPHICS/LISTEN",
+        "NIC_DEFAULT/MODEL",
+        "FEATURES/GUEST_AGENT",
+        "DISK/FORMAT",
+        "NIC/METRIC",
+    )
+    yield from (name for name in usual if not member_of(group.vm_attributes, *name.split("/")))
     if group.vcpu == 1:
         yield "VCPU"
     if group.scheduling.arch == X86:
@@ -86,7 +117,7 @@ def describe_nic(
     context: Context, target: Target, nic: TargetNic, taken: Collection[str] = (), ahead: bool = False
 ) -> Attributes:
     if nic.is_further:
-        return nic.attributes
+        return {"METRIC": _LAST_RESORT + target.nics.index(nic), **nic.attributes}
     network = nic.network
     has_router = target.group.is_node and context.deployment.group(ROUTER).count > 0
     gateway = None
@@ -99,8 +130,8 @@ def describe_nic(
     return {
         **nic.attributes,
         "IP": _own_address(context, target, network, taken),
-        "GATEWAY": gateway,
-        "DNS": gateway or servers,
+        "GATEWAY": gateway or nic.inherited.get("GATEWAY"),
+        "DNS": gateway or servers or nic.inherited.get("DNS"),
     }
 
 

@@ -31,8 +31,8 @@ def scale_of(metric: str) -> int:
 
 def planned_consumption(context: Context, target: Target, store: Store | None) -> Consumption:
     group, cluster_id, charged = target.group, target.site.cluster.id, target.charged
-    template = target.boot.template if target.boot else None
-    attributes = {**(template.attributes if template else {}), **machine_attributes(target)}
+    inherited = target.template.attributes if target.template else {}
+    attributes = {**inherited, **group.further_attributes, **machine_attributes(target)}
     used = _vm(cluster_id, attributes, len(group.pci), is_running=True)
     used["VM", cluster_id, "SYSTEM_DISK_SIZE"] = charged.size if store else 0
     # The quota counts even a NIC that has the router's floating address and none of its own.

@@ -14,6 +14,7 @@ from ...membership.owned import OwnedObjects
 from ...spec.model import Deployment, Group, Location, Reference
 from ..solver.problem import Spot
 from .addressing import Addressing, find_addressing
+from .inheritance import with_templates
 from .sites import Site, find_cluster, find_site, reachable_cluster_ids
 from .targets import Target, find_target
 
@@ -28,6 +29,11 @@ class Context:
     _sites: dict[str, tuple[list[Site], Findings]] = field(default_factory=dict)
     _targets: dict[tuple[str, int], tuple[Target, Findings]] = field(default_factory=dict)
     _addressings: dict[int, Addressing] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.deployment, findings = with_templates(self.deployment, self.owned)
+        # A group whose VM is in doubt can be nowhere.
+        self._sites |= {name: ([], found) for name, found in findings.items() if found.errors}
 
     @property
     def snapshot(self) -> Snapshot:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from ...cloud.template import TO_COME, Attributes
 from .architectures import FIRMWARE
 from .targets import Target, TargetDisk
+from .template_faults import amount
 
 
 def machine_attributes(target: Target) -> Attributes:
@@ -13,7 +14,7 @@ def machine_attributes(target: Target) -> Attributes:
     # The default model hides from the guest the very features that it was placed for, and KVM on ARM has no other.
     shows_the_cpu = group.scheduling.cpu_features or firmware
     return {
-        "CPU": f"{group.cpu / 100:g}",
+        "CPU": _cpu(target),
         "VCPU": group.vcpu,
         "MEMORY": group.memory,
         "OS": {
@@ -33,8 +34,16 @@ def machine_attributes(target: Target) -> Attributes:
     }
 
 
+def _cpu(target: Target) -> str:
+    """In the template's own spelling, such as 2.0, which counts where a site restricts CPU."""
+    given = str(target.template.attributes.get("CPU")) if target.template else ""
+    return given if round(100 * amount(given)) == target.group.cpu else f"{target.group.cpu / 100:g}"
+
+
 def disk_attributes(disk: TargetDisk) -> Attributes:
     if disk.source is None:
-        return {"TYPE": "fs", "FORMAT": "raw", "SIZE": disk.size, "DEV_PREFIX": disk.device_prefix}
+        kind = {} if "TYPE" in disk.attributes else {"TYPE": "fs", "FORMAT": "raw"}
+        return {**kind, "SIZE": disk.size, "DEV_PREFIX": disk.device_prefix, **disk.attributes}
     image_id = disk.source.image.id if disk.source.image else TO_COME
-    return {"IMAGE_ID": image_id, "SIZE": disk.size if disk.size > disk.source.size else None}
+    states_size = disk.size > disk.source.size or "SIZE" in disk.attributes
+    return {"IMAGE_ID": image_id, **disk.attributes, "SIZE": disk.size if states_size else None}

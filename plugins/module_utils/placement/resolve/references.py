@@ -19,6 +19,7 @@ _KINDS: dict[str, tuple[Check, str]] = {
     "network": ("network", "vn"),
     "datastore": ("datastore", "datastore"),
     "image": ("image", "image"),
+    "template": ("image", "template"),
     "security group": ("network", "secgroup"),
 }
 

@@ -60,13 +60,22 @@ def find_limits(context: Context, targets: list[Target], findings: Findings) -> 
 
 
 def _leases(context: Context, targets: list[Target]) -> Iterator[SharedLimit]:
+    # On a further network the nodes need not reach each other, so any range that leases will do.
+    for nic in (nic for target in targets for nic in target.further_nics):
+        leasing = tuple(item for item in nic.network.ranges if not item.is_shared)
+        yield _lease_limit(Addressing(nic.network, leasing, to_come=0), nic.path)
     for site in (target.site for target in targets):
         for kind, network in site.networks.items():
             addressing = context.addressing(network)
             if addressing.ranges or not network.ranges:  # To have only ranges of no use is an error of its own.
-                path, scope, free = site.location.networks[kind].path, frozenset([network.id]), addressing.free
-                about, text = _free_addresses(network, free), partial(_lease_shortfall, addressing)
-                yield SharedLimit(("lease", network.id), "network", path, "ADDRESS", scope, "LEASES", free, about, text)
+                yield _lease_limit(addressing, site.location.networks[kind].path)
+
+
+def _lease_limit(addressing: Addressing, path: Path) -> SharedLimit:
+    network, free = addressing.network, addressing.free
+    about, text = _free_addresses(network, free), partial(_lease_shortfall, addressing)
+    scope = frozenset([network.id])
+    return SharedLimit(("lease", network.id), "network", path, "ADDRESS", scope, "LEASES", free, about, text)
 
 
 def _free_addresses(network: Named, free: int) -> str:

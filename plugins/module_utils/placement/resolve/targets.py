@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...cloud.networks import Network
-from ...cloud.storage import Datastore, Image
+from ...cloud.storage import Datastore, Image, Template
 from ...cloud.vms import VmDisk
 from ...findings import Findings, Path
 from ...membership.owned import OwnedObjects
-from ...spec.model import Deployment, Group
+from ...spec.model import Deployment, Disk, Group
 from ...wording import listed, size
 from .images import ImageChoice, ImageFinder
 from .nics import TargetNic, find_nics
 from .sites import Site
 from .stock_images import stock_image
+from .template_rules import meets
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class TargetDisk:
     source: ImageChoice | None  # None for an empty disk.
     size: int
     device_prefix: str | None = None  # Of an empty disk, where the site's default will not do.
+    attributes: Mapping[str, str] = field(default_factory=dict, repr=False)  # The rest of a VM template's disk.
 
     @property
     def image(self) -> Image | None:
@@ -60,6 +62,7 @@ class Target:
     nics: tuple[TargetNic, ...]
     disks: tuple[TargetDisk, ...]  # The boot disk first.
     stores: tuple[Store, ...]
+    template: Template | None = None  # The group's own, or the one that came with the appliance.
 
     @property
     def networks(self) -> tuple[Network, ...]:
@@ -88,23 +91,34 @@ class Target:
 def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedObjects, findings: Findings) -> Target:
     snapshot = owned.snapshot
     booted = {vm.disks[0].image_id for vm in owned.vms_of(group.name) if vm.disks}
-    finder = ImageFinder(site, snapshot, findings, group.scheduling.arch, owned, booted)
+    inherited = group.inheritance.boot if group.inheritance else None
+    finder = ImageFinder(_with_image_of(inherited, site), snapshot, findings, group.scheduling.arch, owned, booted)
     find_image = partial(stock_image, finder) if deployment.provisioner.has_server else finder.for_role
-    disks = [_disk(find_image(group.image_role), group.disk_size)]
+    boot = find_image(group.image_role)
+    disks = [_disk(boot, group.disk_size, inherited.attributes if inherited else {})]
     # IDE takes four disks at most, and the machines q35 and virt have none.
     prefix = "sd" if snapshot.settings.image_defaults["DEV_PREFIX"] == "hd" else None
     disks += [
-        _disk(finder.referenced(disk.image), disk.size) if disk.image else TargetDisk(None, disk.size or 0, prefix)
+        _disk(finder.referenced(disk.image), disk.size, disk.attributes)
+        if disk.image
+        else TargetDisk(None, disk.size or 0, prefix, disk.attributes)
         for disk in group.disks
     ]
     for path, message, hint in _disk_faults(group, disks):
         findings.error("image", path, message, hint)
-    stores = tuple(store for datastore in site.system_datastores if (store := _store(datastore, disks)))
-    if site.system_datastores and not stores:
+    template = snapshot.templates[group.inheritance.template_id] if group.inheritance else boot and boot.template
+    rule = group.scheduling.datastore_rule
+    allowed = [datastore for datastore in site.system_datastores if meets(datastore, rule)]
+    stores = tuple(store for datastore in allowed if (store := _store(datastore, disks)))
+    if site.system_datastores and not allowed:
+        there = listed(site.system_datastores, "or")
+        message = f"Template {template} asks for a system datastore with `{rule}`, and {there} is not one."
+        findings.error("datastore", group.origin("template"), message, "Use another datastore, cluster or template.")
+    elif allowed and not stores:
         sources = dict.fromkeys(str(disk.source.datastore) for disk in disks if disk.source and disk.source.datastore)
         message = (
             f"Images from datastore {listed(sources)} cannot run on system datastore "
-            f"{listed(site.system_datastores, 'or')}: its driver or COMPATIBLE_SYS_DS does not allow that."
+            f"{listed(allowed, 'or')}: its driver or COMPATIBLE_SYS_DS does not allow that."
         )
         findings.error("datastore", site.path, message, "Use images from another datastore, or add a compatible one.")
     return Target(
@@ -113,11 +127,19 @@ def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedOb
         nics=find_nics(deployment, group, site, snapshot, findings),
         disks=tuple(disks),
         stores=stores,
+        template=template,
     )
 
 
-def _disk(source: ImageChoice | None, wanted: int | None) -> TargetDisk:
-    return TargetDisk(source, wanted or (source.size if source else 0))
+def _with_image_of(boot: Disk | None, site: Site) -> Site:
+    """The image that a VM template boots stands in for one that the variables do not name."""
+    if not (boot and boot.image):
+        return site
+    return replace(site, location=replace(site.location, images={"node": boot.image, **site.location.images}))
+
+
+def _disk(source: ImageChoice | None, wanted: int | None, attributes: Mapping[str, str]) -> TargetDisk:
+    return TargetDisk(source, wanted or (source.size if source else 0), attributes=attributes)
 
 
 def _disk_faults(group: Group, disks: Sequence[TargetDisk]) -> Iterator[tuple[Path, str, str]]:
