@@ -65,6 +65,7 @@ def test_links_and_variable_names_lead_somewhere():
         "oneks_hosts",
         "oneks_verdict",
         "oneks_plan",
+        "oneks_evacuation",
         "oneks_node",
         "oneks_shop",
         "oneks_shop_general",
