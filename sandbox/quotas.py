@@ -103,7 +103,8 @@ def charge(cloud: Cloud, record: Record, charges: Charges) -> None:
     """Make these the record's charges, in place of those that it had."""
     for _, account in _accounts(cloud, record.uid, record.gid):
         for key in charges.keys() | record.charges.keys():
-            account.used[key] = round(account.used.get(key, 0) + charges.get(key, 0) - record.charges.get(key, 0), 6)
+            used = account.used.get(key, 0) + charges.get(key, 0) - record.charges.get(key, 0)
+            account.used[key] = max(0, round(used, 6))
     record.charges = charges
 
 

@@ -25,6 +25,11 @@ def updated(old: Template, given: Template, merge: int) -> Template:
 def _hand_over(cloud: Cloud, pool: Pool[R], record: R, uid: int, gid: int) -> None:
     charges, before = record.charges, (record.uid, record.gid)
     after = (record.uid if uid == UNCHANGED else uid, record.gid if gid == UNCHANGED else gid)
+    if isinstance(record, Router):  # Its floating addresses stay in the quotas of its first owner.
+        pool.remove(record)
+        record.uid, record.gid = after
+        pool.add(record).touch()
+        return
     quotas.charge(cloud, record, {})
     pool.remove(record)
     try:

@@ -7,10 +7,10 @@ import pytest
 from tests.support.clouds import cloud, deployment, ours, workers, writes
 from tests.support.cuts import Cut
 from tests.support.operator import Failed
-from tests.support.sites import NO_ROUTER, NO_SEED
+from tests.support.sites import NO_ROUTER, NO_SEED, read
 from tests.support.teams import add_team, holders
 
-CAROL = 5
+ALICE, BOB, CAROL = 3, 4, 5
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def test_the_new_owner_gets_all_of_it(users):
     assert not carol.site()["changed"]
     carol.destroy()
     assert box.objects() == empty
+    assert [item.text for item in read(box, "user.info", ALICE).iterfind("NETWORK_QUOTA/*/LEASES_USED")] == ["1", "1"]
 
 
 def test_an_import_goes_along_unless_other_vms_use_it(users):
@@ -109,7 +110,7 @@ def test_a_cut_at_any_write_lets_nobody_build_it_again_and_the_next_run_finishes
             admin.transfer(**asked)
         box.before = None
         for name, operator in (("alice", alice), (heir, new)):
-            holds_a_vm = any(vm.uid == {"alice": 3, "bob": 4, "carol": CAROL}[name] for vm in ours(box))
+            holds_a_vm = any(vm.uid == {"alice": ALICE, "bob": BOB, "carol": CAROL}[name] for vm in ours(box))
             verdict = operator.validate(owner_group=group if name != "carol" else None)
             assert not (holds_a_vm and verdict["valid"] and any(vm["id"] is None for vm in verdict["plan"]["vms"]))
         admin.transfer(**asked)

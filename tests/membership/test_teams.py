@@ -3,7 +3,12 @@
 from contextlib import suppress
 
 import pytest
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from plugins.module_utils.lifecycle.run import Run
+from plugins.module_utils.operations.fleet import FLEET
+from plugins.module_utils.operations.inventory import list_nodes
+from plugins.module_utils.operations.operation import CONNECTION_OPTIONS
 from tests.support.clouds import cloud, deployment, named, ours, workers
 from tests.support.cuts import Cut
 from tests.support.operator import Failed
@@ -38,6 +43,16 @@ def test_any_member_runs_the_one_deployment(team):
     assert named(box, "shop-general-2").uid == ALICE
     bob.destroy()
     assert {**box.objects(), "images": []} == {**empty, "images": []}
+
+
+def test_it_is_one_cluster_for_the_fleet_and_the_inventory(team):
+    _box, admin, alice, bob, _carol = team(**NODES_ONLY)
+    alice.site()
+    bob.site(workers=[workers(2)])
+    (cluster,) = admin.succeed(FLEET)["clusters"]
+    assert (cluster["owner"], len(cluster["vms"])) == ("alice", 3)
+    snapshot = Run(ArgumentSpecValidator(CONNECTION_OPTIONS).validate(alice.connection).validated_parameters).look()
+    assert list(list_nodes(snapshot, (), False, ())) == ["shop-control-plane-0", "shop-general-0", "shop-general-1"]
 
 
 def test_the_protection_binds_every_member(team):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..cloud.fields import Named
 from ..cloud.snapshot import Snapshot
 from ..cloud.vms import Vm
 from ..spec.model import Identity
@@ -14,6 +15,7 @@ from .oneke import read_oneke
 from .owned import OwnedObjects
 from .stock_objects import StockObjects
 from .tagged import read_tags
+from .teams import team_of
 
 READERS: list[Reader] = [read_tags, stock.read_stock, read_oneke]
 
@@ -29,6 +31,10 @@ def owned_by(cluster: KubernetesCluster, snapshot: Snapshot) -> OwnedObjects:
     owner = snapshot.accounts.get(cluster.uid, unseen)
     if cluster.made_by == stock.MADE_BY:
         owned: OwnedObjects = StockObjects(cluster.name, owner, snapshot, stock_id=cluster.id)
+    elif cluster.record and (gid := team_of(cluster.record)) is not None:
+        owned = OwnedObjects(
+            cluster.name, replace(owner, gid=gid), snapshot, team=snapshot.groups.get(gid, Named(gid, ""))
+        )
     else:
         owned = OwnedObjects(cluster.name, owner, snapshot)
     vars(owned)["vms"] = list(cluster.vms)

@@ -34,7 +34,8 @@ def stored_variables(record: Owned) -> Variables | None:
     if record.tag is None or (stored := read_stored(record)) is None:
         return None
     protection = {"protected": True} if record.marked(Key.PROTECTED) == "YES" else {}
-    return {"name": record.tag.deployment, **protection, **stored.exported()}
+    team = {} if (gid := record.tag.number(Key.TEAM)) is None else {"owner_group": {"id": gid}}
+    return {"name": record.tag.deployment, **team, **protection, **stored.exported()}
 
 
 def stored_deployment(record: Owned) -> Deployment | None:

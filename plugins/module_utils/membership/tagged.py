@@ -12,18 +12,22 @@ from ..cloud.vms import Vm
 from .cluster import KubernetesCluster, as_member, unseen
 from .owned import RECORD
 from .stock_objects import PREFIX
+from .teams import team_of
 
 MADE_BY = "collection"
 
 
 def read_tags(snapshot: Snapshot, vms: Sequence[Vm]) -> Iterator[KubernetesCluster]:
     members, records = defaultdict[tuple[str, int], list[Vm]](list), dict[tuple[str, int], Owned]()
-    for vm in vms:
-        if vm.tag and vm.tag.deployment and vm.group:
-            members[vm.tag.deployment, holder_of(vm)].append(vm)
     for item in snapshot.documents.values():
         if item.tag and item.marked(Key.KIND) == RECORD and not item.tag.deployment.startswith(PREFIX):
             records.setdefault((item.tag.deployment, holder_of(item)), item)
+    # A team's VMs have several owners, and count as those of the user who has its record.
+    teams = {(name, team_of(record)): uid for (name, uid), record in records.items()}
+    for vm in vms:
+        if vm.tag and vm.tag.deployment and vm.group:
+            name, holder = vm.tag.deployment, holder_of(vm)
+            members[name, teams.get((name, vm.gid), holder) if vm.is_shared_with(vm.gid) else holder].append(vm)
     taken = {vm.id for found in members.values() for vm in found}
     untagged = {vm.id: vm for vm in vms if vm.id not in taken}
     for name, uid in {**members, **records}:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from ..cloud.snapshot import Snapshot
+from ..cloud.snapshot import ANYONE, Snapshot
+from ..cloud.vms import Vm
 from ..membership import oneke
 from ..membership.readers import find_clusters
+from ..membership.teams import team_of
 from ..report.results import Result, vm_result
 from ..spec.model import LOAD_BALANCER, ROUTER, SEED
 
@@ -16,7 +18,7 @@ def list_nodes(
     snapshot: Snapshot, deployments: Collection[str], all_owners: bool, attributes: Collection[str]
 ) -> Result:
     nodes: Result = {}
-    clusters = find_clusters(snapshot, snapshot.every_vm if all_owners else snapshot.vms_of(snapshot.caller.id))
+    clusters = find_clusters(snapshot, snapshot.every_vm if all_owners else _callers_vms(snapshot))
     members = (vm for cluster in clusters if cluster.made_by != oneke.MADE_BY for vm in cluster.vms)
     for vm in sorted(members, key=lambda vm: vm.id):
         if not vm.tag or vm.group in (ROUTER, SEED, LOAD_BALANCER) or vm.is_ending:
@@ -37,3 +39,11 @@ def list_nodes(
             "attributes": {key.upper(): host.attribute(key.upper()) for key in attributes if host},
         }
     return nodes
+
+
+def _callers_vms(snapshot: Snapshot) -> list[Vm]:
+    """With those that other members have added to the deployments of the caller's teams."""
+    caller = snapshot.caller
+    teams = {team_of(item) for item in snapshot.documents.values()} & caller.group_ids
+    others = (vm for vm in (snapshot.tagged_vms_of(ANYONE) if teams else ()) if vm.uid != caller.id)
+    return [*snapshot.vms_of(caller.id), *(vm for vm in others if vm.gid in teams and vm.is_shared_with(vm.gid))]

@@ -24,7 +24,7 @@ Variables = dict[str, Any]
 
 DIGEST = "$digest"  # The one key of a mapping that stands in for a value. No key of the schema has a $.
 # The record itself says whose it is, and whether it is protected.
-_OF_THE_RECORD = ("name", "owner", "protected", "stock_id")
+_OF_THE_RECORD = ("name", "owner", "owner_group", "protected", "stock_id")
 _STORED = mapping(
     "", {key: item for key, item in VARIABLES.items() if key not in _OF_THE_RECORD and "x-once" not in item}
 )
