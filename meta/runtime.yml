@@ -6,9 +6,11 @@ action_groups:
     - oneks_backup
     - oneks_discover
     - oneks_evacuate
+    - oneks_export
     - oneks_fleet
     - oneks_host
     - oneks_info
+    - oneks_kubeconfig
     - oneks_kubernetes
     - oneks_rebalance
     - oneks_restore

@@ -20,7 +20,9 @@ from plugins.modules import (
     oneks_backup,
     oneks_discover,
     oneks_evacuate,
+    oneks_export,
     oneks_fleet,
+    oneks_kubeconfig,
     oneks_rebalance,
     oneks_restore,
     oneks_transfer,
@@ -49,6 +51,8 @@ ROLES = {
     "backup": (oneks_backup, "Take a snapshot of etcd off the servers, and write all that a restore needs"),
     "restore": (oneks_restore, "Rebuild a lost control plane from a backup"),
     "fleet": (oneks_fleet, "Show what would stop each Kubernetes cluster on the cloud, and how far each can grow"),
+    "export": (oneks_export, "Give back the variables that a deployment was built with"),
+    "kubeconfig": (oneks_kubeconfig, "Fetch a cluster's kubeconfig, and change nothing in the cluster"),
     "discover": (oneks_discover, "Show the clusters, networks and datastores that can be used"),
 }
 _OWN_OPTIONS = {"validate": {"show_plan": {"description": "Whether the plan is shown as a table.", "default": True}}}
@@ -129,6 +133,7 @@ def _role_options(role: str) -> dict[str, Schema]:
         "oneks.cluster.deployment": _deployment_options(),
         "oneks.cluster.connection": yaml.safe_load(connection.ModuleDocFragment.DOCUMENTATION)["options"],
         "oneks.cluster.module.writing": yaml.safe_load(module.ModuleDocFragment.WRITING)["options"],
+        "oneks.cluster.module.naming": yaml.safe_load(module.ModuleDocFragment.NAMING)["options"],
         "oneks.cluster.module.groups": yaml.safe_load(module.ModuleDocFragment.GROUPS)["options"],
     }
     fragments["oneks.cluster.module"] = yaml.safe_load(module.ModuleDocFragment.DOCUMENTATION)["options"]

@@ -67,6 +67,25 @@ attributes:
     support: full
 """
 
+    NAMING = r"""
+options:
+  name:
+    description: The deployment's name. By default V(oneks).
+    type: raw
+  owner:
+    description: The OpenNebula user who owns it, by id or name. By default the caller.
+    type: raw
+  owner_group:
+    description: The OpenNebula group whose members run it, by id or name. Its variable is C(oneks_group).
+    type: raw
+  provisioner:
+    description: V(oneks) looks the name up among the clusters of the stock OneKS server, of any owner.
+    type: raw
+  stock_id:
+    description: Which of those is meant, where two have the name.
+    type: raw
+"""
+
     GROUPS = r"""
 options:
   group:

@@ -7,6 +7,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from plugins.module_utils.lifecycle.run import Run
 from plugins.module_utils.operations.audit import AUDIT
 from plugins.module_utils.operations.discover import DISCOVER
+from plugins.module_utils.operations.export import EXPORT, KUBECONFIG
 from plugins.module_utils.operations.fleet import FLEET
 from plugins.module_utils.operations.groups import KUBERNETES, VM
 from plugins.module_utils.operations.info import INFO
@@ -68,6 +69,12 @@ class Operator:
 
     def info(self, **options):
         return self.succeed(INFO, **options)
+
+    def export(self, **options):
+        return self.succeed(EXPORT, **options)
+
+    def kubeconfig(self, **options):
+        return self.succeed(KUBECONFIG, **options)
 
     def discover(self):
         return self.succeed(DISCOVER)

@@ -18,7 +18,7 @@ from ..spec.build import FLAVOURS
 from ..spec.merging import after_building, groups_in
 from ..spec.model import CONTROL_PLANE, Deployment
 from ..spec.overrides import with_value
-from ..spec.parse import parse
+from ..spec.parse import Parsed, parse
 from ..spec.stored import Stored, Variables, digest, sealed
 from ..spec.withheld import content_at, missing_values, path_of, value_at
 from .changes import Step
@@ -45,11 +45,12 @@ def built_variables(context: Context, asked: Deployment, groups: Collection[str]
     return _outdated(context, asked, _stored(context) or Stored({}, secrets.token_hex(8)), merge)
 
 
-def remember_maintenance(run: Run, context: Context, asked: Deployment, merge: Merge) -> None:
+def remember_maintenance(run: Run, context: Context, parsed: Parsed, merge: Merge) -> None:
     """After an upgrade or a rebalance. Neither needs all the variables, so neither is the first to store them."""
 
     def work(context: Context) -> Work[None]:
-        details = _outdated(context, asked, stored, merge) if (stored := _stored(context)) else {}
+        stored, asked = _stored(context), parsed.deployment
+        details = _outdated(context, asked, stored, merge) if stored and asked else {}
         steps = [Step([], partial(remember, run.client, context.owned, details))] if details else []
         return Work(context.owned, steps, None)
 

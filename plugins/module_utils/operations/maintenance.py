@@ -6,6 +6,7 @@ from ..errors import OneksError
 from ..lifecycle.changes import Change
 from ..lifecycle.in_place import IN_PLACE
 from ..lifecycle.rebalance import Rebalance
+from ..lifecycle.remembering import remember_maintenance
 from ..lifecycle.replacement import Replacer
 from ..lifecycle.run import Run
 from ..lifecycle.upgrade import Upgrade
@@ -14,6 +15,7 @@ from ..provisioners.stock.provisioner import Stock
 from ..provisioners.stock.upgrade import StockUpgrade
 from ..report.results import Result, move_result
 from ..report.text import move_lines
+from ..spec.merging import after_rebalancing, after_upgrading
 from ..wording import counted, listed
 from .operation import WRITING, Operation, done, without_secrets
 
@@ -23,6 +25,7 @@ def _rebalance(run: Run) -> Result:
     evacuate, presumed_dead = ([word.strip() for word in options[key]] for key in ("evacuate", "presume_dead"))
     rebalance = Rebalance(_replacer(run), evacuate, presumed_dead, options["allow_replace"], _most_moves(run))
     context, move_plan = rebalance.reconcile()
+    remember_maintenance(run, context, rebalance.replacer.parsed, after_rebalancing)
     name, moves = context.owned.name, [move_result(move, then.snapshot) for then, move in rebalance.made]
     left = list(move_plan.left)
     if context.home.hides_hosts:
@@ -49,7 +52,9 @@ def _upgrade(run: Run) -> Result:
     if isinstance(replacer.provisioner, Stock):
         return _upgrade_stock(run, StockUpgrade(replacer.provisioner, replacer, run.options["allow_replace"]))
     upgrade = Upgrade(replacer, run.options["allow_replace"], _most_moves(run), run.options["in_place"])
-    name = upgrade.reconcile().owned.name
+    context = upgrade.reconcile()
+    remember_maintenance(run, context, replacer.parsed, after_upgrading)
+    name = context.owned.name
     replaced = [change for change in run.changes if change.action == "replace"]
     altered = [change for change in run.changes if change.action == IN_PLACE]
     report = [line for change in run.changes if (line := _upgrade_line(replacer, change))]

@@ -23,6 +23,7 @@ from ..placement.existing.removals import Cause, Removal
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED
 from ..spec.rke2_options import store_options
+from ..spec.withheld import missing_in, refuse_without
 from .access import WithKubernetes, servers_of
 from .backing_up import save_snapshots
 from .installation import Restoration, manifest_steps
@@ -99,6 +100,7 @@ class Direct(WithKubernetes):
 
     def back_up(self, context: Context) -> None:
         servers = self.healthy(context, servers_of(context.owned))
+        refuse_without("A snapshot of etcd", missing_in(context.deployment, ("kubernetes", "backup_store")))
         # A snapshot on a server goes with that server.
         store = store_options(context.deployment) if context.deployment.kubernetes.backup_store else {}
         save_snapshots(self.access.guests, context, servers[:1] if store else servers, "oneks-upgrade", store)

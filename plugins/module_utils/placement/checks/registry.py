@@ -41,6 +41,7 @@ from .supplies import check_persistent_images, check_room_on_datastores, check_t
 from .survival import check_domains_are_known, check_survival_can_be_proved
 from .teams import check_team, check_team_has_it
 from .usability import check_locks, check_what_comes_along
+from .withheld import check_withheld
 
 Checker = Callable[[Context, Members, Findings], None]
 
@@ -93,6 +94,7 @@ CHECKS: dict[Checker, Occasion] = {
     check_agreed_options: VALIDATION | MAINTENANCE,
     check_node_files: VALIDATION | MAINTENANCE,
     check_ingress: VALIDATION | MAINTENANCE,
+    check_withheld: VALIDATION,
     advise_on_monitor_drivers: VALIDATION,
     check_rules_hold: AUDIT,
     check_health: AUDIT,

@@ -8,6 +8,7 @@ from enum import Enum
 
 from ...cloud.vms import Vm
 from ...findings import Finding
+from ...spec.withheld import HINT, lacking, sentence
 from ...wording import counted, listed
 from ..resolve.context import Context
 from .devices import added_by_hand
@@ -65,6 +66,8 @@ def why_not_replace(context: Context, vm: Vm, allow_replace: bool | None, is_pre
         return f"Provisioner {recorded} built it. Set oneks_provisioner to that, or run oneks.cluster.site first."
     if vm.is_locked:
         return f"It is locked. If it may be replaced, run `onevm unlock {vm.id}`."
+    if missing := lacking(context.deployment, context.deployment.group(vm.group)):
+        return f"{sentence('Its successor', missing)} {HINT}"
     # By default only a node is replaced whose pods can be moved away, and which has no disk for data.
     is_expendable = len(vm.disks) <= 1 and (provisioner.installs_rke2 or is_presumed_dead)
     if allow_replace:

@@ -1,0 +1,8 @@
+from __future__ import annotations
+
+from ..module_utils.operations.export import KUBECONFIG
+from ..plugin_utils.action import OperationAction
+
+
+class ActionModule(OperationAction):
+    OPERATION = KUBECONFIG

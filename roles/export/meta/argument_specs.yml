@@ -1,0 +1,61 @@
+---
+# Written by `make generate`. Change the schema or the module, and run that.
+argument_specs:
+  main:
+    short_description: Give back the variables that a deployment was built with
+    options:
+      oneks_api_url:
+        description: The front end's XML-RPC endpoint. By default ONE_URL, or else ONE_XMLRPC.
+        type: raw
+      oneks_api_username:
+        description: The OpenNebula user. By default ONE_USERNAME, or else from the file that ONE_AUTH
+          names, or else from ~/.one/one_auth.
+        type: raw
+      oneks_api_password:
+        description: The user's password or login token. By default ONE_PASSWORD, or else from the same
+          file.
+        type: raw
+      oneks_validate_certs:
+        description: Whether the front end's TLS certificate is verified. By default true.
+        type: raw
+        default: true
+      oneks_ca_path:
+        description: A file of certificate authorities to trust for the front end, in place of the usual
+          ones.
+        type: raw
+      oneks_api_timeout:
+        description: The seconds that one call may take, with its retries. By default 30.
+        type: raw
+        default: 30
+      oneks_name:
+        description: The deployment's name. By default oneks.
+        type: raw
+        default: oneks
+      oneks_owner:
+        description: The OpenNebula user who owns it, by id or name. By default the caller.
+        type: raw
+      oneks_group:
+        description: The OpenNebula group whose members run it, by id or name. Its variable is oneks_group.
+        type: raw
+      oneks_provisioner:
+        description: oneks looks the name up among the clusters of the stock OneKS server, of any owner.
+        type: raw
+        default: direct
+      oneks_stock_id:
+        description: Which of those is meant, where two have the name.
+        type: raw
+      oneks_result_file:
+        description: A file on the controller to write the result to, as JSON, also when the task fails.
+          The tasks of one run add to it. Where several hosts share the file, each has its result under
+          hosts.
+        type: raw
+      oneks_run_in_controller:
+        description: Whether a task on the controller's own Python runs in Ansible's process, which is
+          faster and shows progress. That uses private parts of Ansible. With false, or where they are
+          missing, it runs as any other module. By default true.
+        type: raw
+        default: true
+      oneks_export_file:
+        description: A YAML file to write on the controller, for group_vars or -e @FILE. Only an earlier
+          export that nobody has edited is overwritten.
+        type: raw
