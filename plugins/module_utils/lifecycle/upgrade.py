@@ -12,7 +12,7 @@ from ..cloud import kinds
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..errors import OneksError, Retry
-from ..findings import refuse
+from ..findings import Findings, refuse
 from ..kubernetes.rke2 import version_numbers
 from ..placement.existing.alterations import Alteration, why_left, why_not_in_place
 from ..placement.existing.devices import added_by_hand
@@ -70,6 +70,7 @@ class Upgrade:
 
     def _steps(self, context: Context, members: Members, named: Collection[Vm]) -> Iterator[Step]:
         provisioner, run = self.replacer.provisioner, self.replacer.provisioner.run
+        _refuse_unknown_networks(context)
         outdated = self._outdated(context, members, named)
         replaced = {vm: item for vm, item in outdated.items() if vm in named or not self.keeps_vms}
         altered = [item for vm, item in outdated.items() if vm not in replaced]
@@ -197,6 +198,15 @@ class Upgrade:
             if spots:
                 return spots[0], not stays
         raise OneksError(f"There is no room for the successor of {vm.name}. {reason}")
+
+
+def _refuse_unknown_networks(context: Context) -> None:
+    """A misspelt network or security group would look like one that is not asked for."""
+    findings = Findings()
+    for group in (group for group in context.deployment.groups if group.count and group.role != SEED):
+        for site in context.sites(group):
+            findings.absorb(context.target_findings(group, site))
+    refuse(error for error in findings.errors if error.check == "network")
 
 
 def _refuse_a_leap(context: Context, vms: Collection[Vm]) -> None:

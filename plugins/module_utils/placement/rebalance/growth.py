@@ -32,8 +32,12 @@ def plan_growth(
     context: Context, members: Members, alterations: Sequence[Alteration], request: Request, findings: Findings
 ) -> dict[Vm, Migration]:
     """For each VM that needs one, the migration to make just before it is changed: its own, or a neighbour's."""
-    for item in (item for item in alterations if item.in_setting(Setting.DISKS, Setting.NICS, Setting.SECURITY_GROUPS)):
-        findings.absorb(context.target_findings(item.group, item.target(context).site))
+    for item in (item for item in alterations if item.in_setting(Setting.DISKS)):
+        errors, path = (
+            context.target_findings(item.group, item.target(context).site).errors,
+            (*item.group.path, "disks"),
+        )
+        findings.absorb(Findings([error for error in errors if error.path[: len(path)] == path]))
     outcomes = {item.vm: item.outcome(context) for item in alterations if item.needs_a_restart}
     if not outcomes:
         return {}
@@ -98,7 +102,7 @@ class _Room:
     def _lack(self, vm: Vm, after: Vm) -> Reason | None:
         host, placement = self._host(vm), self._placement
         # A VM may be on a host that its group would no longer use, of which the problem knows nothing.
-        free = {("cpu", host.id): host.free_cpu, ("memory", host.id): host.free_memory}
+        free: dict[Resource, int] = {("cpu", host.id): host.free_cpu, ("memory", host.id): host.free_memory}
         for resource, needed in self._growth(vm, after).items():
             left = placement.problem.free.get(resource, free.get(resource, needed)) - placement.used[resource]
             if needed > max(0, left):
