@@ -124,7 +124,8 @@ def test_cluster_api_gets_a_token_for_the_logins_own_group(world):
 @pytest.mark.parametrize("where", ["oned.conf", "group", "user"])
 def test_a_site_may_keep_an_operation_for_administrators(serve_directly, where, operation):
     setting = f'VM_ADMIN_OPERATIONS="migrate, {operation}"'
-    box, operator = serve_directly(cloud(conf=setting if where == "oned.conf" else ""), "tenant")
+    spec = cloud(conf=setting if where == "oned.conf" else "", tenant={"sees_hosts": True})
+    box, operator = serve_directly(spec, "tenant")
     if where != "oned.conf":
         box.call(f"{where}.update", 1 if where == "group" else 2, setting, 1)
     assert f"VM_ADMIN_OPERATIONS has {operation}," in refusal(operator, "access")

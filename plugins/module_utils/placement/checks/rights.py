@@ -37,7 +37,7 @@ def check_rights_on_own_vms(context: Context, members: Members, findings: Findin
     if user.is_admin or not any(map(members.creates, members.wanted)):
         return
     needed = {
-        "update": True,
+        "update": provisioner.has_kubernetes or provisioner.has_server or not context.home.hides_hosts,
         "release": provisioner.makes_vms,
         "terminate": provisioner.makes_vms and members.creates(SEED),
         "exec": provisioner.has_kubernetes and not provisioner.has_server,
