@@ -14,6 +14,8 @@ from ..membership.owned import OwnedObjects
 from ..placement.existing.members import Members
 from ..placement.model.scheduler_rules import grouping_for, is_held_in_its_domain, rules_for
 from ..placement.resolve.context import Context
+from ..spec.vm_attributes import NOTES
+from ..wording import listed
 from .changes import Change, Step
 from .ownership import create_owned
 
@@ -62,6 +64,12 @@ def rule_steps(client: Client, context: Context, members: Members, groups: Colle
             if not keeps_its_tie and any(vm.attributes.get(key, "") != value for key, value in rules.items()):
                 change = Change("update", kinds.VM, vm.name, "its scheduling rules")
                 yield Step([change], partial(client.merge, kinds.VM, vm.id, rules))
+            given = ((key, value) for key, value in group.vm_attributes.items() if key in NOTES)
+            if notes := {
+                key: text for key, text in given if isinstance(text, str) and vm.attributes.get(key, "") != text
+            }:
+                change = Change("update", kinds.VM, vm.name, f"its {listed(notes)}")
+                yield Step([change], partial(client.merge, kinds.VM, vm.id, notes))
 
 
 def membership_steps(client: Client, context: Context, members: Members) -> Iterator[Step]:

@@ -216,6 +216,15 @@ def test_a_line_that_is_left_out_does_not_hand_its_value_to_the_template(start):
     assert ours(box) == before
 
 
+def test_a_label_is_written_on_the_same_vm(start):
+    box, operator = start(site_with(), workers=[workers(1, vm_attributes={"LABELS": "old"})])
+    operator.vm()
+    operator.options["workers"] = [workers(1, vm_attributes={"LABELS": "new"})]
+    assert drift(operator) == []
+    assert [change["detail"] for change in operator.vm()["changes"] if change["kind"] == "vm"] == ["its LABELS"]
+    assert named(box, "shop-general-0").user_template["LABELS"] == "new"
+
+
 def test_an_attribute_may_move_between_the_variables_and_the_template(start):
     box, operator = start(site_with(), workers=[workers(1, template=9, vm_attributes={"VIDEO": {"TYPE": "vga"}})])
     operator.vm()

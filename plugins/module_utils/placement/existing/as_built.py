@@ -15,6 +15,7 @@ from ...cloud.template import encoded, vectors_of
 from ...cloud.vms import Vm
 from ...spec.model import CONTROL_PLANE, Deployment, Group
 from ...spec.node_files import files_digest
+from ...spec.vm_attributes import NOTES
 from ..resolve.targets import Target
 from .differences import Setting
 
@@ -22,7 +23,7 @@ Digests = Mapping[str, str]  # By a setting's name, or SETTING.KEY. A setting th
 UNKNOWN = "?"
 # Of a template: what only describes it, and what is compared as a setting of its own.
 _NOT_COMPARED = (
-    "DESCRIPTION", "LABELS", "LOGO", "SUNSTONE", "USER_INPUTS", "USER_INPUTS_METADATA", "INPUTS_ORDER", "HOT_RESIZE",
+    *NOTES, "SUNSTONE", "USER_INPUTS", "USER_INPUTS_METADATA", "INPUTS_ORDER", "HOT_RESIZE",
     "MEMORY_UNIT_COST", "SCHED_DS_RANK", "PCI", "OS.ARCH", "TOPOLOGY.PIN_POLICY", "TOPOLOGY.HUGEPAGE_SIZE",
 )  # fmt: skip
 
@@ -85,7 +86,7 @@ def settings_of(target: Target) -> dict[str, str]:
     return {
         **_first_settings(target.group),
         **{f"{Setting.TEMPLATE}.{name}": value for name, value in inherited.items() if value},
-        **{f"{Setting.VM_ATTRIBUTES}.{name}": value for name, value in own.items()},
+        **{f"{Setting.VM_ATTRIBUTES}.{name}": value for name, value in own.items() if name not in NOTES},
     }
 
 
