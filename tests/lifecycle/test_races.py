@@ -2,16 +2,19 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Barrier
 
 import pytest
 
+from plugins.module_utils import waiter
 from plugins.module_utils.lifecycle import lock
 from plugins.module_utils.operations.groups import VM
 from tests.support.clouds import cloud, hosts_of, occupy, ours, workers
 from tests.support.operator import Failed, Operator
 
 BARE = {"router": {"enabled": False}, "seed": {"enabled": False}, "control_plane": {"cpu": 0.01, "memory": 128}}
+LARGE_SERVER = {**BARE, "control_plane": {"cpu": 4}}
 
 
 def before_call(box, method, number, event):
@@ -30,6 +33,8 @@ def before_call(box, method, number, event):
 def test_as_many_finish_as_there_is_room_for_and_the_rest_keep_nothing(serve):
     box, operator = serve(cloud([{"cpu": 12.5}] * 2), workers=[workers(4, cpu=3, policy="balance")], **BARE)
     rivals = [Operator(box.url, "oneadmin", box.password, **{**operator.options, "name": name}) for name in "abcde"]
+    for rival in rivals:
+        rival.vm(all_workers=True, workers=[workers(1, "first", cpu=0.01, memory=128)])
     all_planned, waited = Barrier(len(rivals)), set()
 
     def meet(call):
@@ -45,7 +50,41 @@ def test_as_many_finish_as_there_is_room_for_and_the_rest_keep_nothing(serve):
     assert all("which never started." in result["msg"] for result in losers)
     assert {vm.state for vm in ours(box)} == {"RUNNING"}
     assert hosts_of(box, "general") == {0: 4, 1: 4}
-    assert sum(call.method == "vm.deploy" for call in box.calls) == 8
+    assert sum(call.method == "vm.deploy" for call in box.calls) == len(rivals) + 8
+
+
+def test_new_deployments_that_start_at_once_do_not_starve_each_other_role_by_role(serve):
+    box, operator = serve(cloud([{"cpu": 16}] * 2), workers=[workers(3, cpu=4)], **LARGE_SERVER)
+    rivals = [Operator(box.url, "oneadmin", box.password, **{**operator.options, "name": name}) for name in "abcde"]
+    all_planned, waited = Barrier(len(rivals)), set()
+
+    def meet(call):
+        if call.method == "document.allocate" and '"record"' in call.args[0] and len(waited) < len(rivals):
+            waited.add(call.args[0])
+            all_planned.wait(60)
+
+    def finishes(rival):
+        with suppress(Failed):
+            return rival.site(wait_timeout=120)["changed"]
+
+    box.before = meet
+    with ThreadPoolExecutor(len(rivals)) as pool:
+        winners = {name for name, done in zip("abcde", pool.map(finishes, rivals), strict=True) if done}
+    assert len(winners) == 2
+    assert {vm.name[0] for vm in ours(box)} == winners
+
+
+def test_the_claim_of_a_deployment_that_was_left_unfinished_refuses_nobody(serve, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(waiter, "SECONDS_BETWEEN_REPORTS", 0)
+    box, operator = serve(cloud([{"cpu": 20}]), workers=[workers(3, cpu=4)], **LARGE_SERVER)
+    operator.vm(name="earlier", group=["control_plane"])
+    operator.site()
+    assert "deployment earlier has started first" in operator.progress[0]
+    assert len(ours(box, "general")) == 3
+    box.calls.clear()
+    operator.site()
+    assert not any(call.writes for call in box.calls)
 
 
 def test_a_host_that_another_tool_overfills_meanwhile_is_left_even_if_the_batch_is_cut_short(serve):

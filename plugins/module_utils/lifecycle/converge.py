@@ -14,6 +14,7 @@ from ..placement.planner import make_verdict
 from ..placement.verdict import Intent, Invalid, Plan, PlannedVm
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED, WORKER, Deployment
 from ..spec.parse import Parsed
+from .admission import Admission, claim
 from .balancer import balancer_steps
 from .building import build
 from .changes import Change, Step
@@ -36,8 +37,10 @@ class Scope:
 
 
 def converge(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
+    admission = Admission(provisioner.run)
+
     def steps(plan: Plan) -> Iterator[Step]:
-        return _Difference(provisioner, plan, scope, parsed.deployment or plan.context.deployment).steps()
+        return _Difference(provisioner, plan, scope, parsed.deployment or plan.context.deployment, admission).steps()
 
     return reconcile_plan(provisioner.run, parsed, scope, steps)
 
@@ -65,6 +68,7 @@ class _Difference:
     plan: Plan
     scope: Scope
     asked: Deployment  # Before the cloud has filled in what the variables leave out.
+    admission: Admission
 
     def steps(self) -> Iterator[Step]:
         context, members, run = self.plan.context, self.plan.members, self.provisioner.run
@@ -72,7 +76,11 @@ class _Difference:
             members.wanted[name] for name in self.scope.groups
         ):
             return
-        yield from record_steps(run.client, context, built_variables(context, self.asked, self.scope.groups))
+        details = built_variables(context, self.asked, self.scope.groups)
+        yield from record_steps(
+            run.client, context, details if context.owned.record else {**details, **claim(context, members)}
+        )
+        yield from self.admission.steps(context, members)
         yield from handover_steps(run.client, context.owned)
         yield from self._removals()
         # The first groups bring in every image, so that a failed download stops the run before any VM exists.
