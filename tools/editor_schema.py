@@ -14,6 +14,7 @@ _TEMPLATE = {"type": "string", "pattern": r"\{\{"}
 _LOOSE: dict[str, Schema] = {
     "reference": {"type": ["integer", "string"]},
     "cluster": {"type": ["integer", "string", "array"]},
+    "template": {"type": ["integer", "string", "boolean"]},
     "size": {"type": "string", "pattern": r"^[0-9.]+ *([MGTmgt](i?[Bb]|i)?)?$"},
     "words": {"type": "string"},
     "taint": {"type": "object", "required": ["key", "effect"]},
