@@ -94,6 +94,8 @@ def test_a_server_that_is_left_keeps_its_vm_and_its_old_data(cluster):
         shop.restore()
     shop.made.box.call("vm.action", "resume", survivor.id)
     shop.made.box.settle()
+    with pytest.raises(Failed, match=r"runs on shop-control-plane-2\. .*no quorum.*oneks\.cluster\.restore"):
+        shop.operator.site()
 
     shop.restore()
     assert survivor in ours(shop.made.box)

@@ -24,6 +24,7 @@ from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE, ROUTER, SEED
 from ..spec.rke2_options import store_options
 from ..spec.withheld import missing_in, refuse_without
+from ..wording import listed
 from .access import WithKubernetes, servers_of
 from .backing_up import save_snapshots
 from .installation import Restoration, manifest_steps
@@ -52,7 +53,7 @@ class Direct(WithKubernetes):
             file.read()  # A path that must not be overwritten is better refused before the wait than after it.
         yield from self.connecting_steps(context)
         api = self.access.known_api(context)
-        nodes = read_nodes(api) if api else {}
+        nodes = _nodes_of(context, api) if api else {}
         yield from self._pruning_steps(context, api, nodes)
         yield from self._joining_steps(context, asked)
         joined = [vm for vm in node_vms(context) if vm.marked(Key.JOINED)]
@@ -197,3 +198,16 @@ class Direct(WithKubernetes):
     def _retire(self, context: Context, retirement: Removal) -> None:
         probe(self.access.guests, context, retirement.vm, ["api"])
         end_vms(self.run, [retirement])
+
+
+def _nodes_of(context: Context, api: Api) -> dict[str, Node]:
+    try:
+        return read_nodes(api)
+    except ApiError as error:
+        if not error.may_pass:
+            raise
+        running = listed(vm.name for vm in servers_of(context.owned) if vm.is_running) or "no VM"
+        raise OneksError(
+            f"{error} The control plane runs on {running}. If it has lost half of its nodes or more, etcd has no "
+            "quorum: start them again, or run oneks.cluster.restore. Otherwise check the route to that address."
+        ) from None
