@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.clouds import cloud, deployment, migrate, named, ours, workers, writes
+from tests.support.clouds import cloud, deployment, migrate, named, ours, terminate, workers, writes
 from tests.support.oneke import create_service
 from tests.support.operator import Failed, Operator
 from tests.support.small_cloud import read
@@ -179,3 +179,12 @@ def test_the_domains_are_rack_and_those_in_use_unless_they_are_given(serve_direc
     assert "Did you mean RACK?" in operator.fleet(domains=["rak"])["report"][-1]
     with pytest.raises(Failed, match="takes the names of host attributes"):
         operator.fleet(domains=["RACK=a"])
+
+
+def test_a_router_that_is_gone_is_missed_and_a_later_format_hides_nothing(mixed):
+    box, admin, _tenant = mixed
+    terminate(box, named(box, "shop-router-0"))
+    box.call("vm.update", named(box, "shop-general-0").id, "ONEKS_ANSIBLE=[FORMAT=9,DEPLOYMENT=shop,GROUP=general]", 1)
+    clusters = by_name(admin.fleet())
+    assert (clusters["shop"]["lacks"], clusters["team"]["lacks"]) == (["router"], [])
+    assert "format 9" in clusters["shop"]["faults"][0]

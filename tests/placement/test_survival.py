@@ -131,3 +131,10 @@ def test_an_upgrade_keeps_it(serve_directly):
     assert max(racks_of(box, "control_plane").values()) == 1
     with pytest.raises(Failed, match="would not survive"):
         operator.upgrade(allow_replace=True, control_plane={"flavour": "ha", "memory": 8192, "cpu": 10})
+
+
+def test_a_lower_count_leaves_servers_that_survive(serve_directly):
+    box, operator = serve_directly(racks("aabbc"), **surviving(control_plane={"count": 5}))
+    operator.site()
+    operator.site(control_plane={"count": 3})
+    assert racks_of(box, "control_plane") == {"a": 1, "b": 1, "c": 1}

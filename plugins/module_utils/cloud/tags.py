@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from .template import Attributes, vector
+from .template import Attributes, vector, whole_number
 
 ATTRIBUTE = "ONEKS_ANSIBLE"
 FORMAT = 1
@@ -85,11 +85,11 @@ class Tag:
     @classmethod
     def read(cls, template: ET.Element | None) -> Tag | None:
         values = vector(None if template is None else template.find(ATTRIBUTE))
-        if not values.get("FORMAT", "").isdecimal():
+        if (number := whole_number(values.pop("FORMAT", ""))) is None:
             return None
-        number, owner = int(values.pop("FORMAT")), values.pop("OWNER", "")
+        owner = values.pop("OWNER", "")
         deployment, group = values.pop("DEPLOYMENT", ""), values.pop("GROUP", "")
-        return cls(deployment, group, int(owner) if owner.isdecimal() else None, values, number)
+        return cls(deployment, group, whole_number(owner), values, number)
 
     @property
     def newest_format(self) -> int:
@@ -97,8 +97,7 @@ class Tag:
         return RECORD_FORMAT if Key.KIND in self.details else FORMAT
 
     def number(self, key: Key) -> int | None:
-        value = self.details.get(key, "")
-        return int(value) if value.isdecimal() else None
+        return whole_number(self.details.get(key, ""))
 
     def changed(self, details: Details) -> Tag:
         """A copy with these details set, or removed where they are None."""

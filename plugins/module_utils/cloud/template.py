@@ -16,6 +16,7 @@ Attributes = dict[str, Any]
 TO_COME = -1  # In a description, for a value that an earlier step will give.
 ERASED: Mapping[str, str] = MappingProxyType({})  # An empty vector, which takes away those of a VM template.
 
+_TOO_MANY_DIGITS = 20
 _KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _QUOTED = r'"(?:\\"|[^"])*"'
 _ASSIGNMENT = re.compile(rf'({_KEY.pattern})\s*=\s*({_QUOTED}|\[(?:{_QUOTED}|[^\]"])*\]|[^\s,\]"]*)')
@@ -38,6 +39,11 @@ def render(attributes: Mapping[str, Any]) -> str:
 def encoded(text: str) -> str:
     """Base64, the only form in which any text survives OpenNebula's context."""
     return base64.b64encode(text.encode()).decode()
+
+
+def whole_number(text: str) -> int | None:
+    """Of what any user can write. Python refuses to convert thousands of digits."""
+    return int(text) if text.isdecimal() and len(text) < _TOO_MANY_DIGITS else None
 
 
 def vector(element: ET.Element | None) -> dict[str, str]:

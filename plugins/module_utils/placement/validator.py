@@ -20,7 +20,7 @@ from .explain.diagnosis import Diagnosis, Shortfall
 from .explain.survival import survival_shortfalls
 from .model.budget import check_limits
 from .model.formulation import formulate
-from .model.survival import attempt_to_survive, can_prove_survival, was_proved
+from .model.survival import can_prove_survival, surviving_solver, was_proved
 from .resolve.context import Context
 from .resolve.shared_limits import SharedLimit
 from .resolve.sites import find_site
@@ -85,7 +85,7 @@ class Validator:
         with suppress(OutOfTime):
             if not can_prove_survival(context):
                 return is_feasible(problem, self.deadline)
-            attempt = attempt_to_survive(context, members, problem, self.deadline)
+            attempt = surviving_solver(context, members, problem, self.deadline).attempt()
             return attempt is not None and not attempt.failures
         return False
 
@@ -121,7 +121,7 @@ class Validator:
         if not can_prove_survival(context):
             assignment = solve(problem, self.deadline)
             return None if assignment is None else _Solution(assignment)
-        attempt = attempt_to_survive(context, members, problem, self.deadline)
+        attempt = surviving_solver(context, members, problem, self.deadline).attempt()
         return _Solution(attempt.assignment, survival_shortfalls(context, members, attempt)) if attempt else None
 
     def _as_first_planned(
@@ -146,7 +146,12 @@ class Validator:
             == Counter(slot.spot.host for slot in first.get(g.name, ()))
             for g in started
         )
-        return _Solution(assignment) if is_on_course and is_valid(problem, assignment) else None
+        if not (is_on_course and is_valid(problem, assignment)):
+            return None
+        if can_prove_survival(context):
+            standing = surviving_solver(context, members, problem, self.deadline).standing(assignment)
+            return None if next(standing.failures(self.deadline), None) else _Solution(assignment)
+        return _Solution(assignment)
 
 
 def _planned_vms(context: Context, members: Members, assignment: Assignment) -> list[PlannedVm]:

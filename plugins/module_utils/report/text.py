@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..placement.resolve.domains import CLUSTER, DATASTORE
 from ..wording import counted, table
 from .results import Result
 
@@ -66,7 +67,13 @@ def move_lines(moves: Sequence[Result]) -> list[str]:
 
 def loss_lines(losses: Sequence[Result]) -> list[str]:
     words, keys = {True: "yes", False: "NO", None: "unknown"}, ("quorum", "router", "room")
-    worst_first = sorted(losses, key=lambda loss: [loss[key] is not False for key in keys])
+
+    def order(loss: Result) -> list[bool]:
+        """That all is lost with the whole cluster or datastore is no news."""
+        kept = [loss[key] is not False for key in keys]
+        return [all(kept), loss["kind"] in (CLUSTER, DATASTORE), *kept]
+
+    worst_first = sorted(losses, key=order)
     rows = [(f"{i['kind']} {i['domain']}", len(i["vms"]), *(words[i[key]] for key in keys)) for i in worst_first]
     header = "IF THIS IS LOST", "VMS LOST", "QUORUM KEPT", "ROUTER KEPT", "ROOM ELSEWHERE"
     return capped(table(header, rows)) if rows else []

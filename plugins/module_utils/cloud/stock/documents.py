@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from ..fields import Owned, owned_fields, text
+from ..template import whole_number
 
 Value = TypeVar("Value")
 
@@ -29,10 +30,9 @@ class StockMark:
     def read(cls, template: ET.Element | None) -> StockMark | None:
         if template is None or (mark := template.find(MARK)) is None:
             return None
-        cluster, group = text(mark, "CLUSTER_ID"), text(mark, "GROUP_ID")
-        if not cluster.isdecimal():
+        if (cluster := whole_number(text(mark, "CLUSTER_ID"))) is None:
             return None
-        return cls(int(cluster), int(group) if group.isdecimal() else None, text(mark, "TYPE") == "ControlPlane")
+        return cls(cluster, whole_number(text(mark, "GROUP_ID")), text(mark, "TYPE") == "ControlPlane")
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,8 +163,8 @@ def _body(element: ET.Element, key: str) -> Any:
 def _at(body: Any, kind: type[Value], *keys: str) -> Value:
     for key in keys:
         body = body.get(key) if isinstance(body, dict) else None
-    if kind is int and isinstance(body, str) and body.isdecimal():
-        body = int(body)  # The server stores a number as the request spelt it.
+    if kind is int and isinstance(body, str):
+        body = whole_number(body)  # The server stores a number as the request spelt it.
     if not isinstance(body, kind):
         raise _Malformed(f"its {'.'.join(keys)} is missing, or of the wrong type")
     return body

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ...cloud.snapshot import Snapshot
 from ...cloud.vms import Vm
 from ...membership.cluster import KubernetesCluster
-from ...spec.model import CONTROL_PLANE, ROUTER, SEED
+from ...spec.model import CONTROL_PLANE, ROUTER, SEED, Deployment
 from ..resolve.domains import Domain, domains_of
 from .quorum import majority
 
@@ -27,11 +27,11 @@ class Loss:
 class Vitals:
     """The VMs without which a cluster stops. `well` are those of its VMs that do their work."""
 
-    def __init__(self, cluster: KubernetesCluster, well: Collection[Vm]) -> None:
+    def __init__(self, cluster: KubernetesCluster, well: Collection[Vm], deployment: Deployment | None) -> None:
         servers, routers = cluster.servers, cluster.routers
         self._cluster, self._well = cluster, {vm for vm in (*servers, *routers) if vm in well}
         self._needs = {QUORUM: (CONTROL_PLANE, majority(len(servers)))}
-        if routers:  # Without one, the site has its own way to the API.
+        if routers or (deployment and deployment.group(ROUTER).count):  # Else the site has its own way to the API.
             self._needs[ROUTER] = ROUTER, 1
 
     def lacks(self, lost: Iterable[Vm] = ()) -> list[str]:

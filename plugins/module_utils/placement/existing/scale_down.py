@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from ...cloud.tags import Key
 from ...cloud.vms import Vm
-from ...spec.model import Group
+from ...spec.model import CONTROL_PLANE, Group
 from ..resolve.context import Context
+from ..resolve.domains import domain_at
 from ..solver.costs import next_share_cost
+from .quorum import majority
 from .violations import misplaced
 
 
@@ -22,6 +24,7 @@ class _Criteria(NamedTuple):
     has_not_joined: bool = False
     is_not_running: bool = False
     is_misplaced: bool = False
+    is_too_many_to_lose: bool = False  # Under `deployment.survive`, with the other servers in its domain.
     breaks_the_spread: bool = False
     share_of_its_cluster: float = 0
     crowding: int = 0  # Spread and balance thin out the fullest domain, and pack empties the emptiest.
@@ -39,6 +42,9 @@ def choose_surplus(context: Context, group: Group, vms: Sequence[Vm], count: int
     astray = {violation.vms[0] for violation in misplaced(context, group, list(spots))}
     avoided = {vm.host_id for name in context.deployment.avoided_by(group.name) for vm in context.owned.vms_of(name)}
     weights, scheduling = context.weights(group), group.scheduling
+    kind, staying = scheduling.survive if group.role == CONTROL_PLANE else "", len(vms) - count
+    lost_with = {vm: domain_at(context.snapshot, kind, spot) for vm, spot in spots.items() if kind}
+    lost_together = Counter(lost_with.values())
 
     def criteria(vm: Vm) -> _Criteria:
         spot, host = spots.get(vm), context.host_of(vm)
@@ -51,6 +57,7 @@ def choose_surplus(context: Context, group: Group, vms: Sequence[Vm], count: int
             has_not_joined=not vm.marked(Key.JOINED),
             is_not_running=not vm.is_running,
             is_misplaced=vm in astray or vm.host_id in avoided or bool(host and host.trouble),
+            is_too_many_to_lose=vm in lost_with and lost_together[lost_with[vm]] > staying - majority(staying),
             breaks_the_spread=scheduling.policy == "spread" and crowd > scheduling.max_per_domain,
             share_of_its_cluster=next_share_cost(in_cluster[spot.cluster] - 1, weight) if weight else 0,
             crowding={"spread": crowd, "balance": crowd, "pack": -crowd, "together": -crowd}.get(scheduling.policy, 0),
@@ -60,11 +67,12 @@ def choose_surplus(context: Context, group: Group, vms: Sequence[Vm], count: int
     # The VMs of one domain keep their order as it empties, so only the first of each need be compared.
     queues: dict[Hashable, list[Vm]] = defaultdict(list)
     for vm in sorted(vms, key=criteria):
-        queues[(spots[vm].cluster, spots[vm].domain) if vm in spots else None].append(vm)
+        queues[(spots[vm].cluster, spots[vm].domain, lost_with.get(vm)) if vm in spots else None].append(vm)
     chosen = []
     for _turn in range(count):
         chosen.append(vm := max(filter(None, queues.values()), key=lambda queue: criteria(queue[-1])).pop())
         if spot := spots.get(vm):
             in_domain[spot.domain] -= 1
             in_cluster[spot.cluster] -= 1
+            lost_together[lost_with.get(vm)] -= 1
     return chosen

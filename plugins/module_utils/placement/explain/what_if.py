@@ -23,7 +23,8 @@ def what_if(
     """The room is None where hosts are hidden, where images would be lost too, or once the time has run out."""
     snapshot, owner = context.snapshot, context.owned.owner
     vms = [vm for kept in members.kept.values() for vm in kept]
-    vitals = Vitals(KubernetesCluster("", context.owned.name, owner.id, owner.name, vms), working(snapshot, healthy))
+    cluster = KubernetesCluster("", context.owned.name, owner.id, owner.name, vms)
+    vitals = Vitals(cluster, working(snapshot, healthy), context.deployment)
     standing, placed = standing_of(context, members.kept), placed_members(context, members.kept)
 
     def has_room(loss: Loss) -> bool | None:

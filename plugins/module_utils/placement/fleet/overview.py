@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ...cloud.snapshot import Snapshot
 from ...cloud.vms import Vm
+from ...errors import OneksError
 from ...findings import Findings
 from ...membership.cluster import KubernetesCluster
 from ...membership.owned import OwnedObjects
@@ -64,9 +65,11 @@ class Overview:
 def make_overview(snapshot: Snapshot, fleet: Sequence[Known], attributes: Collection[str]) -> Overview:
     headroom, views = Headroom(snapshot), []
     for known, label in zip(fleet, _labels([known.cluster for known in fleet]), strict=True):
-        vitals = Vitals(known.cluster, working(snapshot, known.cluster.vms))
+        vitals = Vitals(known.cluster, working(snapshot, known.cluster.vms), known.deployment)
         losses = sorted(vitals.losses(snapshot, attributes), key=lambda loss: in_order(loss.domain))
-        views.append(ClusterView(known.cluster, label, vitals.lacks(), losses, _room(known, headroom), known.faults))
+        faults = list(known.faults)
+        room, lacks = _room(known, headroom, faults), vitals.lacks() if known.cluster.vms else []
+        views.append(ClusterView(known.cluster, label, lacks, losses, room, faults))
     domains = {domain: DomainView(domain, [], []) for domain in every_domain(snapshot, attributes)}
     for view in sorted(views, key=lambda view: view.label):
         for loss in view.losses:
@@ -82,11 +85,15 @@ def headroom_of(context: Context, vms: Sequence[Vm], headroom: Headroom) -> dict
     return {name: headroom.of(growth, context.deployment.survive, everyone) for name, growth in growths}
 
 
-def _room(known: Known, headroom: Headroom) -> dict[str, int | None]:
-    deployment, owned = known.deployment, known.owned
-    location = deployment and chosen_location(deployment, owned)
-    context = context_of(deployment, owned, location, Findings()) if deployment and location else None
-    planned = headroom_of(context, known.cluster.vms, headroom) if context else {}
+def _room(known: Known, headroom: Headroom, faults: list[str]) -> dict[str, int | None]:
+    """Where the variables cannot be used, it goes by the VMs."""
+    deployment, owned, planned = known.deployment, known.owned, dict[str, int | None]()
+    try:
+        location = chosen_location(deployment, owned) if deployment else None
+        if deployment and location and (context := context_of(deployment, owned, location, Findings())):
+            planned = headroom_of(context, known.cluster.vms, headroom)
+    except OneksError as error:
+        faults.append(f"The variables of {owned.title} cannot be used. {error}")
     growths = observed_growth(owned.snapshot, owned.owner, vms_by_group(known.cluster.vms), besides=planned)
     return {**dict.fromkeys(known.groups), **planned, **{name: headroom.of(growth) for name, growth in growths}}
 

@@ -18,7 +18,7 @@ from ..resolve.context import Context
 from ..resolve.domains import HOST, domain_at
 from ..solver.problem import SECOND, Demand, Problem, Uses
 from ..solver.survival import Member, Standing, Survival
-from ..solver.surviving import Attempt, SurvivingSolver
+from ..solver.surviving import SurvivingSolver
 from .formulation import coexisting_pairs, free_capacity
 
 
@@ -74,14 +74,14 @@ def standing_of(context: Context, kept: Mapping[str, Sequence[Vm]]) -> Standing:
     return Standing(survival, list(placed_members(context, kept).values()))
 
 
-def attempt_to_survive(context: Context, members: Members, problem: Problem, deadline: float) -> Attempt | None:
-    """`problem` states the VMs that `members` wants. None where they do not fit at all."""
+def surviving_solver(context: Context, members: Members, problem: Problem, deadline: float) -> SurvivingSolver:
+    """`problem` states the VMs that `members` wants."""
     sizes = {
         g.name: len(members.kept.get(g.name, ())) + members.wanted.get(g.name, 0) for g in context.deployment.groups
     }
     survival = survival_of(context, sizes, members.gone_by_stage[1])
     existing = list(placed_members(context, members.kept).values())
-    return SurvivingSolver(problem, survival, existing, deadline).attempt()
+    return SurvivingSolver(problem, survival, existing, deadline)
 
 
 def was_proved(context: Context) -> bool:

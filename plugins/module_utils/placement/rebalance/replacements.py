@@ -13,7 +13,7 @@ from ..existing.members import Members
 from ..explain.diagnosis import Diagnosis
 from ..model.budget import check_limits
 from ..model.formulation import formulate
-from ..model.survival import attempt_to_survive, can_prove_survival, standing_of, was_proved
+from ..model.survival import can_prove_survival, standing_of, surviving_solver, was_proved
 from ..model.survival_faults import survival_fault
 from ..resolve.context import Context
 from ..resolve.shared_limits import SharedLimit
@@ -76,7 +76,7 @@ class Replacements:
         """What counts is the placement once the old VMs have gone."""
         kept = {name: [vm for vm in vms if vm not in leaving] for name, vms in members.kept.items()}
         after = replace(members, kept=kept, gone_by_stage=(leaving, leaving))
-        return attempt_to_survive(self.context, after, problem, self.deadline)
+        return surviving_solver(self.context, after, problem, self.deadline).attempt()
 
     def _fault(self, attempt: Attempt) -> Finding | None:
         """A replacement need not restore what the cloud has taken away since the rule was proved."""

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, islice
 
 from .exact import Located, exact
 from .problem import Assignment, Demand, Problem, Resource
@@ -15,7 +15,7 @@ from .scenarios import Scenarios, until_it_survives
 from .solve import is_small, solve
 from .survival import Failure, Member, Standing, Survival, first_of_each
 
-_MOST_DOMAINS_TO_SPARE = 8
+_MOST_DOMAINS_TO_TRY = 8
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,12 @@ class SurvivingSolver:
     def _with_room(self, limited: Problem, assignment: Assignment) -> Attempt:
         standing = self.standing(assignment)
         crowded = first_of_each(self.survival.excess(standing.members))
-        if (short := next(standing.short_of_room(self.deadline), None)) is None:
+        failing = list(islice(standing.short_of_room(self.deadline), _MOST_DOMAINS_TO_TRY))
+        if (needed := next((domain for domain in failing if self._is_needed(domain, standing)), None)) is not None:
+            return Attempt(assignment, standing, [*crowded, Failure(needed, None)])
+        if crowded or not failing:
             return Attempt(assignment, standing, crowded)
-        # Where even a fresh start without that domain would not fit, no placement can help.
-        movable = [*standing.members[len(self.existing) :], *filter(partial(self._is_in, short), self.existing)]
-        if not standing.has_room(movable, standing.inside(short), self.deadline):
-            return Attempt(assignment, standing, [*crowded, Failure(short, None)])
-        if crowded:
-            return Attempt(assignment, standing, crowded)
+        short = failing[0]
         better = self._with_spare_domains(limited, short)
         if better is None:
             search = partial(self._search, limited)
@@ -70,8 +68,11 @@ class SurvivingSolver:
             return Attempt(assignment, standing, [Failure(short, None)])
         return Attempt(better, self.standing(better), [])
 
-    def _is_in(self, domain: Hashable, member: Member) -> bool:
-        return self.survival.domain_of(member.spot) == domain
+    def _is_needed(self, domain: Hashable, standing: Standing) -> bool:
+        """Where even a fresh start without the domain would not fit, no placement can help."""
+        is_inside, new = standing.inside(domain), standing.members[len(self.existing) :]
+        lost = [member for member in self.existing if is_inside(member.spot)]
+        return not standing.has_room([*new, *lost], is_inside, self.deadline)
 
     def _limited(self, groups: Collection[str]) -> Problem:
         """With no more of these groups in a domain than they may lose."""
@@ -90,7 +91,7 @@ class SurvivingSolver:
 
     def _with_spare_domains(self, problem: Problem, short: Hashable) -> Assignment | None:
         """A domain that is left empty can stand in for any that is like it."""
-        for _try in range(_MOST_DOMAINS_TO_SPARE):
+        for _try in range(_MOST_DOMAINS_TO_TRY):
             demands = [
                 replace(demand, slots=[slot for slot in demand.slots if self.survival.domain_of(slot.spot) != short])
                 for demand in problem.demands
