@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.clouds import cloud, named, occupy, ours, workers, writes
+from tests.support.clouds import cloud, deployment, named, occupy, ours, workers, writes
 from tests.support.cuts import Cut
 from tests.support.operator import Failed
 from tests.support.sites import NO_SEED, NODES_ONLY
@@ -97,6 +97,15 @@ def test_a_migration_makes_the_room(serve_directly, free, moved):
     assert planned[0] == f"Would migrate {moved} to host east-2 (1), so that shop-general-0 can grow."
     operator.upgrade(in_place=True)
     assert (named(box, moved).host_id, named(box, "shop-general-0").memory, box.ended()) == (1, 6144, {})
+
+
+def test_the_larger_vms_leave_the_room_to_survive_a_host(serve_directly):
+    spec, where = cloud([{"memory": 16384}] * 3), {**deployment(), "survive": "host"}
+    _box, operator = serve_directly(spec, deployment=where, control_plane={"count": 3}, **NODES_ONLY)
+    operator.site(workers=[workers(3, policy="balance", memory="2G")])
+    with pytest.raises(Failed, match="would not survive the loss of"):
+        operator.upgrade(in_place=True, workers=[workers(3, policy="balance", memory="8G")])
+    assert operator.upgrade(in_place=True, workers=[workers(3, policy="balance", memory="4G")])["complete"]
 
 
 def test_nodes_take_turns_drained_and_a_bad_one_stops_the_rest(world):

@@ -5,6 +5,7 @@ The VM's tag says that this has begun, so the next run brings back a VM that a c
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -62,7 +63,8 @@ class InPlace:
         provisioner, findings = self.replacer.provisioner, Findings()
         healthy = provisioner.healthy(context, members.kept[CONTROL_PLANE])
         request = Request(healthy, unmigratable=self._migrations.failed, excluded=provisioner.run.excluded)
-        moves = plan_growth(context, members, alterations, request, findings)
+        deadline = time.monotonic() + provisioner.run.options["solver_timeout"]
+        moves = plan_growth(context, members, alterations, request, deadline, findings)
         refuse(findings.errors)
         self.unchecked = [f"Not checked: {reason}" for _check, reason in findings.not_checked]
         return moves
@@ -128,7 +130,7 @@ class InPlace:
             raise OneksError(f"{refusal} It runs again.")
 
     def _look_at(self, vm: Vm) -> tuple[Context, Alteration]:
-        context = self.replacer.context()
+        context = self.replacer.context(is_glance=True)
         if (now := next((other for other in context.owned.vms if other.id == vm.id), None)) is None:
             raise OneksError(f"{vm} has left the deployment while it was being changed.")
         return context, Alteration.of(context, now)

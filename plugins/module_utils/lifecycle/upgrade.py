@@ -94,7 +94,10 @@ class Upgrade:
             if vm not in replaced:
                 yield from self._in_place.moving_steps(context, members, item, moves.get(vm))
                 change = Change(IN_PLACE, kinds.VM, vm.name, described(item.differences))
-                yield Step([change], partial(self._alter, context, members, item), outdates_plan=True)
+                # The proof holds for all in their order, so only a server or a replacement needs a fresh look.
+                is_alone = bool(replaced or moves) or item.group.role != WORKER
+                alter = partial(self._alter, context, members, item)
+                yield Step([change], alter, outdates_plan=is_alone, ages_plan=True)
                 continue
             reasons = [Cause.NAMED_TO_REPLACE.value if vm in named else "", described(item.everything)]
             reasons.append(f"loses {listed(by_hand)}" if (by_hand := added_by_hand(context, vm)) else "")
@@ -113,7 +116,7 @@ class Upgrade:
                 if vm in named or (not self.keeps_vms and any(found.unset is None for found in item.everything)):
                     outdated[vm] = item
                     continue
-                if item.differences and (obstacle := why_not_in_place(vm)):
+                if item.differences and (obstacle := why_not_in_place(context, item)):
                     if group.role == CONTROL_PLANE:  # No worker may get ahead of it.
                         raise OneksError(f"Cannot change {vm.name}. {obstacle}")
                     staying[f"{described(item.differences)}. {obstacle}"].append(vm.name)

@@ -75,7 +75,8 @@ class Joining:
             self.run.waiter.until(lambda: self._not_ready([vm], {}), seconds)
         except OneksError as error:
             log = self.access.end_of_log(context, vm, unit)
-            raise OneksError(f"{vm} did not become Ready again, so it stays cordoned. {error} {log}") from None
+            hint = f"Remove the cause and run again, or name {vm.name} in oneks_replace."
+            raise OneksError(f"{vm} is not Ready again, so it stays cordoned. {error} {hint} {log}") from None
         label(self.run, context, self.access.api(context), vm, self._marks(vm, version) if version else None)
 
     def _claim_the_founding(self, vm: Vm) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...cloud.vms import Nic, Vm, VmDisk
 from ...spec.model import ROUTER, Group
+from ...spec.withheld import HINT, lacking, sentence
 from ..resolve.context import Context
 from ..resolve.targets import Target, TargetDisk
 from .differences import Difference, Setting, unrequested
@@ -98,7 +99,10 @@ def why_left(alteration: Alteration) -> str:
     return f"{hint if needs_a_new_vm else ''} {unrequested(rest)}".strip()
 
 
-def why_not_in_place(vm: Vm) -> str:
+def why_not_in_place(context: Context, alteration: Alteration) -> str:
+    vm = alteration.vm
+    if alteration.installs_rke2 and (missing := lacking(context.deployment, alteration.group)):
+        return f"{sentence('Configuring RKE2 again', missing)} {HINT}"
     if vm.is_locked:
         return f"It is locked. If it may be changed, run `onevm unlock {vm.id}`."
     return "" if vm.state == "RUNNING" else f"It is in state {vm.state}. {recovery_hint(vm)}"

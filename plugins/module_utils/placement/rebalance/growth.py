@@ -6,30 +6,40 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 from ...cloud.hosts import Host
 from ...cloud.vms import Vm
-from ...errors import Refused
-from ...findings import Findings
+from ...errors import OneksError, Refused
+from ...findings import Finding, Findings
 from ...wording import size
 from ..existing.alterations import Alteration
 from ..existing.differences import Setting
 from ..existing.members import Members
 from ..filters.hardware import shortage
 from ..filters.reasons import Reason
+from ..model.survival_faults import survival_fault
 from ..resolve.context import Context
 from ..resolve.shared_limits import SharedLimit, find_limits, quota_limits
 from ..solver.problem import Resource
+from ..solver.program import OutOfTime
+from ..solver.survival import Failure
 from .migrations import datastore_of, uses_on
 from .model import MoveModel, Request
 from .placement import Placement
 from .problem import Relocation
+from .surviving import SurvivalKeeper, standing_after
 
 Migration = tuple[Vm, Host]
 
 
 def plan_growth(
-    context: Context, members: Members, alterations: Sequence[Alteration], request: Request, findings: Findings
+    context: Context,
+    members: Members,
+    alterations: Sequence[Alteration],
+    request: Request,
+    deadline: float,
+    findings: Findings,
 ) -> dict[Vm, Migration]:
     """For each VM that needs one, the migration to make just before it is changed: its own, or a neighbour's."""
     for item in (item for item in alterations if item.in_setting(Setting.DISKS)):
@@ -48,10 +58,16 @@ def plan_growth(
             peak = max(peak, needed)
         if peak > max(0, limit.free):
             findings.error(limit.check, limit.path, *limit.shortfall(peak, max(0, limit.free)))
-    if not (seen := [vm for vm in outcomes if context.host_of(vm)]) or len(seen) < len(outcomes):
+    if len(seen := [vm for vm in outcomes if context.host_of(vm)]) < len(outcomes):
         findings.skip("hosts", f"User {context.snapshot.caller.name} may not list hosts, so their room is unknown.")
-    room = _Room(MoveModel(context, members, replace(request, allow_replace=False)))
-    return {vm: move for vm in seen if (move := room.make(vm, outcomes[vm], findings))}
+    room = _Room(MoveModel(context, members, replace(request, allow_replace=False)), deadline)
+    try:
+        moves = {vm: move for vm in seen if (move := room.make(vm, outcomes[vm], findings))}
+        if any(outcomes[vm].cpu > vm.cpu or outcomes[vm].memory > vm.memory for vm in seen):
+            findings.errors += room.survival_faults()
+    except OutOfTime:
+        raise OneksError("The search for room ran out of time. Raise oneks_solver_timeout.") from None
+    return moves
 
 
 def _limits(context: Context, alterations: Sequence[Alteration], findings: Findings) -> list[SharedLimit]:
@@ -69,8 +85,8 @@ def _limits(context: Context, alterations: Sequence[Alteration], findings: Findi
 class _Room:
     """What the hosts have left, as the VMs change in their order."""
 
-    def __init__(self, model: MoveModel) -> None:
-        self._model, self._placement = model, Placement(model.problem)
+    def __init__(self, model: MoveModel, deadline: float) -> None:
+        self._model, self._placement, self._deadline = model, Placement(model.problem), deadline
         self._index = {vm.id: index for index, vm in enumerate(model.vms)}
         self._settled: set[int] = set()  # The problem knows only their old size, so they stay where they are.
 
@@ -84,9 +100,21 @@ class _Room:
             self._placement.take(step)
             self._settled.add(step.vm)
             move = self._model.vms[step.vm], hosts[step.spot.host]
-        self._placement.used.update(self._growth(vm, after))
-        self._settled.add(self._index[vm.id])
+        index, growth = self._index[vm.id], self._growth(vm, after)
+        placed = self._placement.vms[index]
+        self._placement.used.update(growth)
+        self._placement.vms[index] = placed._replace(
+            holds=tuple((key, n + growth.get(key, 0)) for key, n in placed.holds)
+        )
+        self._settled.add(index)
         return move
+
+    def survival_faults(self) -> Iterator[Finding]:
+        """The larger VMs must leave the spare room that `deployment.survive` asks for."""
+        for rule in (rule for rule in self._model.problem.survivals if rule.keeps_room):
+            standing = standing_after(rule.survival, self._placement)
+            for domain in islice(standing.short_of_room(self._deadline), 1):
+                yield survival_fault(self._model.context, standing, Failure(domain, None))
 
     def _host(self, vm: Vm) -> Host:
         return self._model.context.snapshot.hosts[self._placement.vms[self._index[vm.id]].spot.host]
@@ -125,10 +153,13 @@ class _Room:
     def _helps(self, step: Relocation, vm: Vm, after: Vm) -> bool:
         if not self._placement.admits(step, strictly=True):
             return False
-        self._placement.take(step)
-        lacking = self._lack(vm, after)
-        self._placement.undo()
-        return lacking is None
+        placement = self._placement
+        placement.take(step)
+        lacking, steps = self._lack(vm, after), list(placement.steps)
+        placement.undo()
+        if lacking or not placement.problem.survivals:
+            return not lacking
+        return not SurvivalKeeper(placement.problem, self._deadline).price(steps).breaks_a_rule
 
     def _hint(self, vm: Vm) -> str:
         if failure := self._model.request.unmigratable.get(vm.id):
