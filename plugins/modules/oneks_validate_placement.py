@@ -13,6 +13,7 @@ description:
     every problem at once.
   - The verdict is exact for CPU, memory, PCI devices and the policies. For NUMA cells and the choice of datastore it
     may err, but only towards refusal.
+  - With O(from_variables), the earlier hosts of the play have the first claim on capacity, addresses and quotas.
   - It only reads. It fails the task where RV(valid) is false, and returns the same keys then.
 author:
   - The oneks.cluster contributors (!UNKNOWN)
@@ -22,6 +23,10 @@ extends_documentation_fragment:
   - oneks.cluster.module.reading
   - oneks.cluster.deployment
 options:
+  earlier_hosts:
+    description: The options of the hosts that come earlier in the play. The action plugin sets this, so leave it out.
+    type: dict
+    version_added: 1.1.0
   explain:
     description: Say for each group which hosts could take one of its VMs, and why each other could not.
     type: bool

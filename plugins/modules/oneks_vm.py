@@ -22,6 +22,12 @@ extends_documentation_fragment:
   - oneks.cluster.deployment
   - oneks.cluster.module.groups
 options:
+  agreed_plan:
+    description:
+      - Where a play has several hosts, the plan that the role C(validate) found for this one.
+        It is followed while it holds. The action plugin sets this, so leave it out.
+    type: dict
+    version_added: 1.1.0
   state:
     description:
       - V(absent) removes the groups' VMs and waits until they are gone.

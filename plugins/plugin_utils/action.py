@@ -52,7 +52,9 @@ class OperationAction(ActionBase):  # type: ignore[misc]
             arguments |= options_from(variables, self.OPERATION.options.keys() - given.keys(), self._templar)
             if "deployment" in self.OPERATION.options:
                 arguments["slips"] = _warned_of(find_slips(variables))
-                rival = Fleet(variables, self._templar).find_rival(given)
+                fleet = Fleet(variables, self._templar)
+                rival = fleet.find_rival(given)
+                arguments |= fleet.options_for(self.OPERATION.options, given)
         if "kubernetes" in arguments:
             arguments["kubernetes"] = with_full_paths(arguments["kubernetes"], variables)
         result = {"failed": True, "changed": False, "msg": rival} if rival else self._outcome(arguments, variables)

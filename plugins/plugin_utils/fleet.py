@@ -12,7 +12,8 @@ from ansible.errors import AnsibleError
 from ..module_utils.operations.operation import variable_of
 from ..module_utils.spec.schema import SCHEMA, VARIABLES
 from ..module_utils.wording import listed
-from .variables import options_from
+from .local_files import with_full_paths
+from .variables import options_from, plain
 
 _IDENTITY = ("name", "owner", "api_url", "api_username")
 
@@ -33,6 +34,34 @@ class Fleet:
         """As that host's own task will have them."""
         variables = {**self._variables["hostvars"].raw_get(host), **self._variables_of_the_play}
         return options_from(variables, options, self._templar.copy_with_new_env(available_variables=variables))
+
+    def options_for(self, options: Collection[str], task_options: Mapping[str, Any]) -> dict[str, Any]:
+        """What a module needs so that the deployments of the play do not count on the same room."""
+        hosts = [str(host) for host in self._variables.get("ansible_play_hosts", [])]
+        # What the task itself says of a deployment has been templated for this host alone.
+        if self.host not in hosts or not SCHEMA["properties"].keys().isdisjoint(task_options):
+            return {}
+        if "earlier_hosts" in options:
+            return {"earlier_hosts": self._described(hosts[: hosts.index(self.host)], options, task_options)}
+        verdict = self._variables.get("oneks_validation")
+        if "agreed_plan" in options and len(hosts) > 1 and isinstance(verdict, Mapping):
+            return {"agreed_plan": plain(verdict.get("plan"))}
+        return {}
+
+    def _described(
+        self, hosts: Iterable[str], options: Iterable[str], task_options: Mapping[str, Any]
+    ) -> dict[str, dict[str, Any]]:
+        """One host for each other deployment."""
+        found, seen = {}, [_identity({**options_from(self._variables, _IDENTITY, self._templar), **task_options})]
+        for host in hosts:
+            with suppress(AnsibleError):
+                theirs = {**self.options_of(host, options), **task_options}
+                if "kubernetes" in theirs:
+                    theirs["kubernetes"] = with_full_paths(theirs["kubernetes"], self._variables)
+                if _identity(theirs) not in seen:
+                    seen.append(_identity(theirs))
+                    found[host] = theirs
+        return found
 
     def find_rival(self, task_options: Collection[str]) -> str | None:
         """A refusal, if another host describes this host's deployment differently. Each would undo the other's work."""

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from ..cloud import kinds
 from ..placement.existing.named import named_vms, retirement
 from ..placement.existing.removals import Cause
+from ..placement.model.agreed_plan import AgreedPlan
 from ..placement.model.budget import wanted_targets
 from ..placement.planner import make_verdict
 from ..placement.verdict import Intent, Invalid, Plan, PlannedVm
@@ -50,9 +51,17 @@ def bring_up(provisioner: Provisioner, parsed: Parsed, scope: Scope) -> Plan:
 
 
 def reconcile_plan(run: Run, parsed: Parsed, scope: Scope, steps: Callable[[Plan], Iterator[Step]]) -> Plan:
+    validated = run.options.get("agreed_plan") or {}
+    agreed = AgreedPlan(validated.get("cluster_id"), validated.get("vms", ()))
+
     def look() -> Work[Plan]:
         intent = Intent(
-            scope.groups, scope.removes_vanished, run.excluded, seconds=run.options["solver_timeout"], slips=run.slips
+            scope.groups,
+            scope.removes_vanished,
+            run.excluded,
+            seconds=run.options["solver_timeout"],
+            slips=run.slips,
+            agreed=agreed,
         )
         verdict = make_verdict(parsed, run.look(), intent)
         if (plan := verdict.plan) is None:

@@ -128,6 +128,7 @@ VM = Operation(
     {
         **WRITING,
         **_GROUP_OPTIONS,
+        "agreed_plan": {"type": "dict"},
         "state": {"type": "str", "choices": ["present", "absent", "released"], "default": "present"},
     },
     _make_vms,

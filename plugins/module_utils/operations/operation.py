@@ -54,6 +54,7 @@ WRITING_OPTIONS: Options = {
 READING = {**CONNECTION_OPTIONS, **FROM_VARIABLES, **DEPLOYMENT_OPTIONS}
 WRITING = {**READING, **WRITING_OPTIONS}
 
+_OF_THE_ACTION = ("agreed_plan", "earlier_hosts", "guest_scripts", "slips")  # The action plugin sets these.
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(https?://[^\s?]*\?)[^\s'\"]+")
 
@@ -87,7 +88,7 @@ class Operation:
 
 def variable_of(option: str) -> str | None:
     """The variable that `from_variables` takes an option from. None for those that say what a task is to do."""
-    if option in ("all_workers", "from_variables", "group", "guest_scripts", "slips", "state"):
+    if option in ("all_workers", "from_variables", "group", "state", *_OF_THE_ACTION):
         return None
     return variable_name(option)
 

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import time
 
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+
+from ..cloud.snapshot import Snapshot
 from ..errors import AccessError, Refused
 from ..findings import Finding, Findings
 from ..kubernetes.kubeconfig import KubeconfigFile
 from ..lifecycle.run import Run
+from ..placement.model.reservation import Reservation
 from ..placement.planner import input_findings, make_verdict
 from ..placement.rebalance.moves import try_rebalancing
 from ..placement.verdict import Intent, Verdict
@@ -18,13 +22,14 @@ from ..report.text import verdict_lines, vm_table
 from ..spec.model import Deployment
 from ..spec.parse import Parsed
 from .operation import READING, Operation
+from .together import judge_together
 
 _CONNECTION = ("api_url",)
 
 
 def _validate(run: Run) -> Result:
     parsed, options = _read_input(run), run.options
-    verdict = _verdict(run, parsed)
+    verdict = judge_together(run, _earlier_runs(run), _verdict(run, parsed), _verdict_beside)
     if plan := verdict.plan:
         try_rebalancing(plan.context, plan.members, verdict.findings, time.monotonic() + options["solver_timeout"])
     result = verdict_result(verdict, options["explain"])
@@ -43,6 +48,16 @@ def _validate(run: Run) -> Result:
     return {**result, "failed": not result["valid"], "msg": "\n".join(lines), "report": lines, "table": table}
 
 
+def _earlier_runs(run: Run) -> dict[str, Run]:
+    validator = ArgumentSpecValidator(VALIDATE.options)
+    checked = {host: validator.validate(options) for host, options in (run.options["earlier_hosts"] or {}).items()}
+    return {host: Run(item.validated_parameters) for host, item in checked.items() if not item.error_messages}
+
+
+def _verdict_beside(run: Run, snapshot: Snapshot, reserved: Reservation) -> Verdict:
+    return _verdict(run, _read_input(run), snapshot, reserved)
+
+
 def _read_input(run: Run) -> Parsed:
     try:
         return read_input(run)
@@ -54,17 +69,23 @@ def _no_connection(error: Exception) -> Finding:
     return Finding("access", _CONNECTION, str(error), "Check the front end and the connection's settings.")
 
 
-def _verdict(run: Run, parsed: Parsed) -> Verdict:
+def _verdict(
+    run: Run, parsed: Parsed, snapshot: Snapshot | None = None, reserved: Reservation | None = None
+) -> Verdict:
     options = run.options
     explain = options["explain"] or bool(options["picture"])
     intent = Intent(
-        remove_orphans=options["remove_vanished"], explain=explain, seconds=options["solver_timeout"], slips=run.slips
+        remove_orphans=options["remove_vanished"],
+        explain=explain,
+        seconds=options["solver_timeout"],
+        slips=run.slips,
+        reserved=reserved,
     )
     verdict = Verdict(input_findings(parsed))
     if parsed.deployment is None:
         return verdict
     try:
-        verdict = make_verdict(parsed, run.look(), intent)
+        verdict = make_verdict(parsed, snapshot or run.look(), intent)
     except (AccessError, Refused) as error:
         verdict.findings.errors.append(_no_connection(error))
     if (
@@ -87,6 +108,7 @@ def _kubeconfig_obstacle(deployment: Deployment) -> str | None:
 VALIDATE = Operation(
     {
         **READING,
+        "earlier_hosts": {"type": "dict"},
         "explain": {"type": "bool", "default": False},
         "picture": {"type": "path"},
         "remove_vanished": {"type": "bool", "default": False},

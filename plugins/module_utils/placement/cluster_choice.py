@@ -37,7 +37,8 @@ def choose(deployment: Deployment, validator: Validator) -> Verdict:
     for verdict in verdicts.values():
         verdict.findings.errors += [shortfall.finding for shortfall in verdict.shortfalls]
     passing = {cluster: _room_left(verdict) for cluster, verdict in verdicts.items() if verdict.plan}
-    best = max(passing, key=lambda cluster: passing[cluster], default=None)
+    agreed = validator.intent.agreed.cluster_id
+    best = max(passing, key=lambda cluster: (cluster.id == agreed, passing[cluster]), default=None)
 
     if best is None or misnamed.errors:
         result = Verdict(misnamed, is_undecided=best is None and any(v.is_undecided for v in verdicts.values()))

@@ -14,6 +14,8 @@ from .existing.members import Members
 from .existing.removals import Removal
 from .explain.diagnosis import Shortfall
 from .filters.candidates import CandidateHosts
+from .model.agreed_plan import AgreedPlan
+from .model.reservation import Reservation
 from .resolve.context import Context
 from .solver.problem import Spot
 
@@ -28,6 +30,8 @@ class Intent:
     explain: bool = False
     seconds: float = 30
     slips: Collection[str] = ()  # Signs that the variables do not say what the operator meant.
+    reserved: Reservation | None = None  # For the deployments that come before it in its play.
+    agreed: AgreedPlan = field(default_factory=AgreedPlan)
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,24 @@
   failed_when: false  # The last task fails instead, and does not print the whole result.
 
 - name: Hand the findings to AWX
-  ansible.builtin.set_stats:
-    data:
-      oneks_audit:
-        compliant: "{{ oneks_audit_result.compliant | default(false) }}"
-        errors: "{{ oneks_audit_result.errors | default([]) }}"
-        what_if: "{{ oneks_audit_result.what_if | default([]) }}"
-        single_points: "{{ oneks_audit_result.single_points | default([]) }}"
-        headroom: "{{ oneks_audit_result.headroom | default({}) }}"
-    aggregate: false
+  vars:
+    oneks_own_audit:
+      compliant: "{{ oneks_audit_result.compliant | default(false) }}"
+      errors: "{{ oneks_audit_result.errors | default([]) }}"
+      what_if: "{{ oneks_audit_result.what_if | default([]) }}"
+      single_points: "{{ oneks_audit_result.single_points | default([]) }}"
+      headroom: "{{ oneks_audit_result.headroom | default({}) }}"
+  block:
+    - name: Set the key for one cluster
+      ansible.builtin.set_stats:
+        data:
+          oneks_audit: "{{ oneks_own_audit }}"
+        aggregate: false
+
+    - name: Add to the key for all clusters
+      ansible.builtin.set_stats:
+        data:
+          oneks_audits: "{{ {inventory_hostname: oneks_own_audit} }}"
 
 - name: Give the findings
   ansible.builtin.debug:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 from ...cloud.hosts import Host, NumaCell
@@ -53,6 +54,32 @@ def wasted_devices(group: Group, host: Host) -> int:
     return sum(not any(_covers(kind.codes, codes) for kind in group.pci) for codes in free)
 
 
+def after_hosting(host: Host, groups: Iterable[Group]) -> Host:
+    """Less the devices and the share of a NUMA cell that one VM of each group takes, by OpenNebula's first fit."""
+    devices, cells = list(host.pci), list(host.cells)
+    for group in groups:
+        for kind in group.pci:
+            free = (n for n, item in enumerate(devices) if item.vm_id < 0 and _covers(kind.codes, item.codes))
+            if (index := next(free, None)) is not None:
+                del devices[index]
+        fitting = (n for n, cell in enumerate(cells) if group.uses_numa and _room_in(cell, group, [group]))
+        if (index := next(fitting, None)) is not None:
+            cells[index] = _after(cells[index], group)
+    return replace(host, pci=tuple(devices), cells=tuple(cells))
+
+
+def _after(cell: NumaCell, group: Group) -> NumaCell:
+    pages = Counter(cell.free_pages)
+    pages[group.hugepage_size] -= group.memory // group.hugepage_size if group.hugepage_size else 0
+    cores = cell.free_cores - (_cores(cell, group) if group.is_pinned else 0)
+    return replace(cell, free_cores=cores, free_memory=cell.free_memory - group.memory, free_pages=pages)
+
+
+def _cores(cell: NumaCell, group: Group) -> int:
+    shares_cores = group.pin_policy != "core" and group.vcpu % cell.threads_per_core == 0
+    return group.vcpu // cell.threads_per_core if shares_cores else group.vcpu
+
+
 def shortage(resource: Resource, needed: int, free: int) -> Reason:
     if resource[0] == "cpu":
         return Reason("lacks CPU", needed, free, cpus)
@@ -75,8 +102,7 @@ def _room_in(cell: NumaCell, group: Group, neighbours: Iterable[Group]) -> int:
     if group.hugepage_size:
         rooms.append(cell.free_pages.get(group.hugepage_size, 0) // (group.memory // group.hugepage_size or 1))
     if group.is_pinned:
-        shares_cores = group.pin_policy != "core" and group.vcpu % cell.threads_per_core == 0
-        rooms.append(cell.free_cores // (group.vcpu // cell.threads_per_core if shares_cores else group.vcpu))
+        rooms.append(cell.free_cores // _cores(cell, group))
     return max(0, min(rooms))
 
 

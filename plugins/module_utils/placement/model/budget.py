@@ -16,6 +16,7 @@ from ..resolve.shared_limits import SharedLimit, find_limits, quota_limits
 from ..resolve.targets import Target
 from ..solver.problem import BOTH
 from .formulation import stages_of
+from .reservation import Reservation
 
 
 def wanted_targets(context: Context, members: Members) -> list[Target]:
@@ -29,12 +30,16 @@ def imports_of(targets: list[Target]) -> list[Import]:
     return list({item.name: item for item in found}.values())
 
 
-def check_limits(context: Context, members: Members, findings: Findings) -> list[SharedLimit]:
+def check_limits(
+    context: Context, members: Members, findings: Findings, reserved: Reservation | None = None
+) -> list[SharedLimit]:
     """Reports the pools that fall short however the VMs are placed, and returns those that depend on it."""
     targets, joining = wanted_targets(context, members), _joining_consumption(context.owned)
     if not (targets or joining):
         return []
-    router, imports = _router_consumption(context, members), _import_consumption(context, targets)
+    reserved = reserved or Reservation()
+    router = router_consumption(context, members)
+    imports = import_consumption(context, reserved.not_imported(context, imports_of(targets)))
     once = router + imports
     options: dict[str, list[Consumption]] = {}
     for target in targets:
@@ -42,7 +47,7 @@ def check_limits(context: Context, members: Members, findings: Findings) -> list
             planned_consumption(context, target, store) for store in target.stores or [None]
         )
     undecided, short = [], []
-    limits = find_limits(context, targets, findings)
+    limits = reserved.from_limits(find_limits(context, targets, findings))
     callers = {limit.resource: limit for limit in quota_limits(context.snapshot, context.snapshot.caller, findings)}
     for limit in limits:
         # An imported image stays the caller's, so another owner's quota does not pay for it.
@@ -80,15 +85,15 @@ def _joining_consumption(owned: OwnedObjects) -> Consumption:
     return used
 
 
-def _router_consumption(context: Context, members: Members) -> Consumption:
+def router_consumption(context: Context, members: Members) -> Consumption:
     """Its floating addresses."""
     networks = context.home.networks.values() if members.wanted[ROUTER] and not context.owned.routers else ()
     return Counter((kind, network.id, "LEASES") for network in networks for kind in ("NETWORK", "ADDRESS"))
 
 
-def _import_consumption(context: Context, targets: list[Target]) -> Consumption:
+def import_consumption(context: Context, imports: list[Import]) -> Consumption:
     used: Consumption = Counter()
-    for item in imports_of(targets):
+    for item in imports:
         size = item.app.size if item.app else 0
         used["DATASTORE", item.datastore.id, "IMAGES"] += item.failed is None
         used["DATASTORE", item.datastore.id, "SIZE"] += size - (item.failed.size if item.failed and size else 0)

@@ -1,0 +1,88 @@
+"""The room that other deployments are about to take, so that several can be judged against one cloud."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...cloud.hosts import Host
+from ...cloud.vms import Vm
+from ...spec.model import Group
+from ..filters.hardware import after_hosting
+from ..resolve.consumption import Consumption, actual_consumption, planned_consumption
+from ..resolve.context import Context
+from ..resolve.image_imports import Import
+from ..resolve.shared_limits import SharedLimit
+from ..solver.problem import BOTH, Spot
+from .formulation import stages_of
+
+
+@dataclass(frozen=True)
+class _Share:
+    uid: int
+    gid: int
+    consumption: Consumption
+
+
+@dataclass
+class Reservation:
+    """Builds run side by side, so each counts with the most that it holds at any stage."""
+
+    _shares: list[_Share] = field(default_factory=list)
+    _amounts: dict[int, Counter[object]] = field(default_factory=lambda: defaultdict(Counter))  # By host.
+    _groups: dict[int, list[Group]] = field(default_factory=lambda: defaultdict(list))  # One for each VM on a host.
+    imported: set[tuple[int, str]] = field(default_factory=set)  # By the user's id and the image's name.
+
+    def add_vms(self, context: Context, coming: Sequence[tuple[Group, Spot]], gone: Sequence[Sequence[Vm]]) -> None:
+        """`gone` has, for each stage, the VMs that have left by then."""
+        shared: Consumption = Counter()
+        on_hosts: Counter[tuple[int | None, object]] = Counter()
+        for stage in BOTH:
+            used: Consumption = Counter()
+            held: Counter[tuple[int | None, object]] = Counter()
+            for group, spot in (item for item in coming if stage in stages_of(item[0])):
+                target = context.target_at(group, spot)
+                store = next((item for item in target.stores if item.datastore.id == spot.datastore), None)
+                used.update(planned_consumption(context, target, store))
+                held.update({(spot.host, "cpu"): group.cpu, (spot.host, "memory"): group.memory})
+                if store and not store.datastore.is_shared:
+                    held[spot.host, store.datastore.id] += store.size
+            for vm in gone[stage]:
+                used.subtract(actual_consumption(vm))
+                held.subtract({(vm.host_id, "cpu"): vm.cpu, (vm.host_id, "memory"): vm.memory})
+            shared, on_hosts = shared | used, on_hosts | held
+        self.add(context.owned.owner.id, context.owned.owner.gid, shared)
+        for (host_id, kind), amount in on_hosts.items():
+            self._amounts[-1 if host_id is None else host_id][kind] += amount
+        for group, spot in coming:
+            self._groups[spot.host].append(group)
+
+    def add(self, uid: int, gid: int, consumption: Consumption) -> None:
+        self._shares.append(_Share(uid, gid, consumption))
+
+    def not_imported(self, context: Context, imports: Iterable[Import]) -> list[Import]:
+        """One copy serves all of a user's deployments."""
+        return [item for item in imports if (context.snapshot.caller.id, item.name) not in self.imported]
+
+    def from_limits(self, limits: Iterable[SharedLimit]) -> list[SharedLimit]:
+        def taken(limit: SharedLimit) -> int:
+            paid = (item for item in self._shares if limit.uid in (None, item.uid) and limit.gid in (None, item.gid))
+            return sum(limit.charge(item.consumption) for item in paid)
+
+        return [replace(limit, free=limit.free - taken(limit)) for limit in limits]
+
+    def from_hosts(self, hosts: Mapping[int, Host]) -> dict[int, Host]:
+        return {key: self._from_host(host) if key in self._groups else host for key, host in hosts.items()}
+
+    def _from_host(self, host: Host) -> Host:
+        amounts = self._amounts[host.id]
+        disks = {key: amount for key, amount in amounts.items() if isinstance(key, int)}
+        return replace(
+            after_hosting(host, self._groups[host.id]),
+            free_cpu=host.free_cpu - amounts["cpu"],
+            free_memory=host.free_memory - amounts["memory"],
+            free_disk=host.free_disk
+            - sum(size for key, size in disks.items() if key not in host.free_disk_by_datastore),
+            free_disk_by_datastore={key: free - disks.get(key, 0) for key, free in host.free_disk_by_datastore.items()},
+        )
