@@ -1,4 +1,4 @@
-"""What an administrator does to hosts, datastores and networks."""
+"""What an administrator does to clusters, hosts, datastores and networks."""
 
 from .. import leases, template
 from ..cloud import Cloud
@@ -24,6 +24,13 @@ def host_update(cloud: Cloud, user: Account, host_id: int, text: str, merge: int
     host = fetch(cloud, user, cloud.hosts, host_id, Right.ADMIN)
     host.template = updated(host.template, template.parse(text), merge)
     return host_id
+
+
+@write("cluster.update")
+def cluster_update(cloud: Cloud, user: Account, cluster_id: int, text: str, merge: int = 0) -> int:
+    cluster = fetch(cloud, user, cloud.clusters, cluster_id, Right.ADMIN)
+    cluster.template = updated(cluster.template, template.parse(text), merge)
+    return cluster_id
 
 
 @write("datastore.enable")

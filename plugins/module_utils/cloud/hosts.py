@@ -39,6 +39,10 @@ class Cluster(Named):
     def read(cls, element: ET.Element) -> Cluster:
         return cls(**named_fields(element), host_ids=ids(element, "HOSTS"), template=element.find("TEMPLATE"))
 
+    @property
+    def has_onedrs(self) -> bool:
+        return self.template is not None and self.template.find("ONE_DRS") is not None
+
 
 @dataclass(frozen=True)
 class PciDevice:

@@ -32,7 +32,8 @@ _OWN_KEYS = {
     **dict.fromkeys(("NUMA_NODE", "TOPOLOGY/PIN_POLICY", "TOPOLOGY/HUGEPAGE_SIZE"), "topology"),
     **dict.fromkeys(("AS_UID", "AS_GID"), "oneks_owner"),
 }
-NOTES = ("LABELS", "DESCRIPTION", "LOGO")  # They are for people, so they can be written on a VM that runs.
+ONEDRS_BLOCKED = "ONEDRS_BLOCKED"
+NOTES = ("LABELS", "DESCRIPTION", "LOGO", ONEDRS_BLOCKED)  # No guest sees them, so they can be written while it runs.
 # These say which VM it is, and whose.
 IDENTIFYING = (
     "NAME", "VMID", "DEPLOY_ID", "OS/UUID", "TEMPLATE_ID", "SUBMIT_ON_HOLD", "SERVICE_ID", "ROLE_NAME", "VROUTER",

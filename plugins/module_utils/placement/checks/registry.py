@@ -13,6 +13,7 @@ from .attributes import check_restricted_attributes
 from .guests import advise_on_monitor_drivers, check_appliance_contexts
 from .membership import check_membership
 from .named import check_named_vms
+from .onedrs import advise_on_onedrs
 from .platform import check_etcd_survives, check_provisioner, check_roles, check_versions
 from .provider_limits import check_cluster_api
 from .rights import check_creation_rights, check_hidden_hosts, check_rights_on_own_vms, check_vdc
@@ -101,6 +102,7 @@ CHECKS: dict[Checker, Occasion] = {
     check_counts: AUDIT,
     advise_on_rules: VALIDATION,
     advise_on_stock_rules: VALIDATION | AUDIT,
+    advise_on_onedrs: VALIDATION | AUDIT,
     advise_on_health: VALIDATION,
     advise_on_drift: VALIDATION | AUDIT,
     advise_on_orphans: VALIDATION | AUDIT,
