@@ -55,8 +55,11 @@ class Validator:
         stated = formulate(context, members, limits, self.intent.excluded, every_group=self.intent.explain)
         verdict = Verdict(findings, context, candidate_hosts=stated.candidate_hosts)
         try:
-            solution = self._as_first_planned(context, members, limits, stated.problem) or self._solved(
-                context, members, stated.problem
+            problem = stated.problem
+            solution = (
+                self._if_it_survives(context, members, problem, self.intent.agreed.rest(problem, members))
+                or self._if_it_survives(context, members, problem, self._as_first_planned(*checked, problem))
+                or self._solved(context, members, problem)
             )
         except OutOfTime:
             verdict.is_undecided = True
@@ -100,7 +103,7 @@ class Validator:
         for group in deployment.groups:
             if context.site_findings(group).errors and len(context.sites(group)) < (len(group.locations) or 1):
                 members.wanted[group.name] = 0  # With its template or a cluster unknown, its fit cannot be judged.
-        return context, members, check_limits(context, members, findings)
+        return context, members, check_limits(context, members, findings, self.intent.reserved)
 
     def _outdated(self, context: Context, vms: Sequence[PlannedVm]) -> Iterator[Removal]:
         """VMs still on hold that were made for an earlier plan. They hold no data, so they are made again."""
@@ -126,7 +129,7 @@ class Validator:
 
     def _as_first_planned(
         self, context: Context, members: Members, limits: Sequence[SharedLimit], problem: Problem
-    ) -> _Solution | None:
+    ) -> Assignment | None:
         """Each role plans afresh. Midway through a first build, this arrives at the plan that validation showed."""
         groups = context.deployment.groups
         started = [group for group in groups if members.kept[group.name]]
@@ -146,7 +149,12 @@ class Validator:
             == Counter(slot.spot.host for slot in first.get(g.name, ()))
             for g in started
         )
-        if not (is_on_course and is_valid(problem, assignment)):
+        return assignment if is_on_course and is_valid(problem, assignment) else None
+
+    def _if_it_survives(
+        self, context: Context, members: Members, problem: Problem, assignment: Assignment | None
+    ) -> _Solution | None:
+        if assignment is None:
             return None
         if can_prove_survival(context):
             standing = surviving_solver(context, members, problem, self.deadline).standing(assignment)
