@@ -155,7 +155,7 @@ class Sandbox:
         with self._clock.lock:
             self._cloud.copy_broken = True
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         """Undo `break_boot`, `break_migration`, `break_copy` and `break_download`. No VM changes its state."""
         with self._clock.lock:
             self._cloud.migration_broken = self._cloud.copy_broken = False

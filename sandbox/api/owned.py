@@ -65,7 +65,9 @@ def _serve_common(kind: str, pool_of: Callable[[Cloud], Pool[R]], unique_names: 
     ) -> int:
         """Only the group's USE and MANAGE, and the others' USE, are kept."""
         record = fetch(cloud, user, pool_of(cloud), object_id, Right.MANAGE)
-        for one in [record, *(cloud.vms[vm_id] for vm_id in (record.vms if isinstance(record, Router) else ()))]:
+        vms = [cloud.vms[vm_id] for vm_id in record.vms] if isinstance(record, Router) else []
+        records: list[Record] = [record, *vms]
+        for one in records:
             one.group_uses = one.group_uses if gu == UNCHANGED else bool(gu)
             one.group_manages = one.group_manages if gm == UNCHANGED else bool(gm)
             one.public = one.public if ou == UNCHANGED else bool(ou)

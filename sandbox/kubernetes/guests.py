@@ -40,7 +40,7 @@ class Guests(Rke2):
     def fail(self, program: str, when: str = "") -> None:
         (self.folder / "faults" / program).write_text(when)
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         for fault in (self.folder / "faults").iterdir():
             fault.unlink()
         for names in (self.without_agent, self.never_starting, self.never_ready):

@@ -50,15 +50,15 @@ class Bench:
 
     def lose_results(self, stack):
         """Of each command from now on, until the event is set."""
-        mended = threading.Event()
-        stack.callback(mended.set)
+        repaired = threading.Event()
+        stack.callback(repaired.set)
 
         def guest(*arguments):
-            mended.wait()
+            repaired.wait()
             return self.played(*arguments)
 
         self.box.guest = guest
-        return mended
+        return repaired
 
 
 @pytest.fixture

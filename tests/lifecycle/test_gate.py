@@ -117,7 +117,7 @@ def test_a_vm_that_has_strayed_is_not_built_a_second_time(shop, fault):
     assert list(box.vms().values()) == [vm]
 
 
-def test_the_cure_for_a_lost_tag_works(shop):
+def test_the_hint_for_a_lost_tag_works(shop):
     box, operator = shop
     vm = named(box, "shop-control-plane-1")
     box.call("vm.update", vm.id, "NOTE=edited", 0)

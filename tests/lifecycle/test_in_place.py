@@ -132,7 +132,7 @@ def test_nodes_take_turns_drained_and_a_bad_one_stops_the_rest(world):
     with pytest.raises(Failed, match="RKE2 could not be changed on shop-control-plane-1"):
         operator.upgrade(in_place=True)
     assert cordoned() == ["shop-control-plane-1"]
-    made.guests.mend()
+    made.guests.repair()
     assert operator.upgrade(in_place=True)["complete"]
     assert switched_off == [(name, [name]) for name in (f"shop-control-plane-{n}" for n in range(3))]
     assert (set(box.vms()), cordoned(), made.guests.etcd_removals) == (vm_ids, [], [])

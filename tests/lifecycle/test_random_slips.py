@@ -76,7 +76,7 @@ def test_no_vm_that_has_run_ends_without_a_request(serve_directly, seed):
             with suppress(Refused):
                 undo = by_hand(box, random, random.choice(ours(box)))
         box.settle()
-        box.mend()
+        box.repair()
         box.silence()
         if random.random() < 0.4:
             operator.options["workers"][0] |= {"count": random.randint(1, 4), "memory": random.choice([1024, 2048])}

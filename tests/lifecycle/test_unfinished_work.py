@@ -33,7 +33,7 @@ def test_a_failed_copy_fails_the_evacuation_and_the_next_one_too(shop):
         ) as failure:
             operator.rebalance(evacuate=[source], allow_replace=False)
         assert (failure.value.result["complete"], failure.value.result["moves"]) == (False, [])
-    box.mend()
+    box.repair()
     box.call("vm.recover", vm.id, 2)
     box.settle()
     assert operator.rebalance(evacuate=[source])["complete"]

@@ -90,7 +90,7 @@ def test_an_upgrade_whose_new_node_fails_keeps_the_old_one_and_resumes(world):
     with pytest.raises(Failed, match="did not become Ready"):
         made.operator.upgrade()
     assert "shop-general-0" in made.kubernetes.nodes()
-    made.guests.mend()
+    made.guests.repair()
     made.operator.upgrade()
     assert [vm.memory for vm in ours(made.box, "general")] == [8192]
 

@@ -47,14 +47,14 @@ def rebalanced(tangle, most_moves=None):
 
 
 @pytest.mark.parametrize("largest", [1000, 0], ids=["as a small cloud", "as a large cloud"])
-def test_whatever_can_be_mended_is_and_no_move_breaks_a_rule_that_holds(monkeypatch, largest):
+def test_whatever_can_be_repaired_is_and_no_move_breaks_a_rule_that_holds(monkeypatch, largest):
     monkeypatch.setattr(sequence, "_LARGEST_TO_POLISH", largest)
     outcomes = Counter()
     for seed in range(120):
         tangle = random_tangle(Random(seed))
-        after, can_be_mended = rebalanced(tangle), tangle.can_be_mended()
-        assert (not after.broken(after.start)) == can_be_mended, seed
-        outcomes[can_be_mended] += 1
+        after, can_be_repaired = rebalanced(tangle), tangle.can_be_repaired()
+        assert (not after.broken(after.start)) == can_be_repaired, seed
+        outcomes[can_be_repaired] += 1
         if seed % 4 == 0:
             assert not largest or rebalanced(after) == after, seed
             rebalanced(tangle, most_moves=2)

@@ -126,7 +126,7 @@ def test_the_seed_names_a_failure_before_any_node_exists(world, program, when, s
         made.operator.site()
     assert str(failure.value).count("It cannot") == 1
     assert not ours(made.box, "control_plane")
-    made.guests.mend()
+    made.guests.repair()
     made.operator.site()
     assert list(made.kubernetes.nodes()) == ["shop-control-plane-0"]
 
@@ -149,7 +149,7 @@ def test_a_failure_at_each_stage_is_named_and_the_next_run_resumes(world, fault,
     with pytest.raises(Failed, match=said) as failure:
         made.operator.site()
     assert not any(secret in str(failure.value) for secret in made.guests.secrets)
-    made.guests.mend()
+    made.guests.repair()
     made.setting(ready_timeout=20)
     made.operator.site()
     assert len(made.guests.joined) == len(made.kubernetes.nodes()) == 4

@@ -143,7 +143,7 @@ def test_a_restore_that_fails_goes_on_later_and_never_leaves_an_empty_cluster(cl
     if "restored" in said:
         with pytest.raises(Failed, match="restore of shop is not finished"):
             shop.operator.site()
-    shop.made.guests.mend()
+    shop.made.guests.repair()
     shop.restore()
     shop.assert_whole()
 

@@ -123,7 +123,7 @@ def test_an_old_router_stays_until_its_successor_is_up(world):
         made.operator.upgrade()
     assert len(ours(made.box, "router")) == 2
 
-    made.guests.mend()
+    made.guests.repair()
     made.setting(ready_timeout=20)
     made.box.calls.clear()
     made.operator.upgrade()

@@ -79,7 +79,7 @@ def test_a_failed_live_migration_leaves_the_vm_running_where_it_was(box, vm):
     assert (vm.state, hosts_with(box, vm)) == ("RUNNING", [0])
     assert records(box, vm) == [(0, 2, CLOSED), (1, 0, "STIME ETIME"), (0, 0, OPEN)]
     assert "MIGRATE" in vm.user_template["ERROR"]
-    box.mend()
+    box.repair()
     migrate(box, vm, live=True)
     assert (vm.host_id, "ERROR" in vm.user_template) == (1, True)
 
@@ -99,7 +99,7 @@ def test_a_failed_copy_waits_on_the_new_host_for_a_recovery(box, vm, actions, fa
     migrate(box, vm)
     left, reached = records(box, vm)
     assert (vm.state, left[2], reached, hosts_with(box, vm)) == (failure, CLOSED, (1, 1, "STIME"), [1])
-    box.mend()
+    box.repair()
     recover(box, vm, operation)
     assert (vm.state, vm.host_id, hosts_with(box, vm)) == (state, host, [host])
 

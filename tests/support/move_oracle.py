@@ -44,7 +44,7 @@ class Tangle:
             return None
         return moved if all(rule[0] == "together" for rule in self.broken(moved) - self.broken(state)) else None
 
-    def can_be_mended(self):
+    def can_be_repaired(self):
         seen, waiting = set(), [self.start]
         while waiting:
             state = waiting.pop()

@@ -51,8 +51,8 @@ class BackupFile:
                 f"{self.path} is not a file that oneks.cluster.backup has written. Correct oneks_backup_file."
             ) from None
         if backup.name != self.name:
-            cure = "Correct oneks_backup_file or oneks_name."
-            raise OneksError(f"{self.path} is a backup of {backup.name}, not of {self.name}. {cure}")
+            hint = "Correct oneks_backup_file or oneks_name."
+            raise OneksError(f"{self.path} is a backup of {backup.name}, not of {self.name}. {hint}")
         return backup
 
     def refuse_to_lose_anything(self) -> None:

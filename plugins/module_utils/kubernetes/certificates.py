@@ -26,7 +26,7 @@ _RESTART = "Restart rke2-server on each control-plane node, one at a time, which
 class _Expiry:
     what: str
     time: datetime
-    cure: str
+    hint: str
 
 
 def check_certificates(api: Api | None, written: Kubeconfig | None, findings: Findings) -> None:
@@ -36,18 +36,18 @@ def check_certificates(api: Api | None, written: Kubeconfig | None, findings: Fi
     for expiry in (*(_of_the_kubeconfig(kubeconfig) if kubeconfig else ()), *(_of_the_cluster(api) if api else ())):
         left, day = expiry.time - now, f"{expiry.time:%Y-%m-%d}"
         if left <= timedelta(0):
-            findings.error("access", ("kubernetes",), f"{expiry.what} has expired, on {day}.", expiry.cure)
+            findings.error("access", ("kubernetes",), f"{expiry.what} has expired, on {day}.", expiry.hint)
         elif left <= _WARNING:
             message = f"{expiry.what} expires in {counted(left.days, 'day')}, on {day}."
-            findings.advise("access", ("kubernetes",), message, expiry.cure)
+            findings.advise("access", ("kubernetes",), message, expiry.hint)
     if api is None:
         findings.skip("access", "Without the API, the certificates of the nodes were not checked.")
 
 
 def _of_the_kubeconfig(kubeconfig: Kubeconfig) -> Iterator[_Expiry]:
     if time := _expiry(kubeconfig.certificate):
-        cure = f"{_RESTART} Then delete the kubeconfig, and run oneks.cluster.site."
-        yield _Expiry("The certificate in the kubeconfig", time, cure)
+        hint = f"{_RESTART} Then delete the kubeconfig, and run oneks.cluster.site."
+        yield _Expiry("The certificate in the kubeconfig", time, hint)
     if time := _expiry(kubeconfig.authority):
         yield _Expiry("The cluster's certificate authority", time, "Renew it with `rke2 certificate rotate-ca`.")
 
@@ -60,8 +60,8 @@ def _of_the_cluster(api: Api) -> Iterator[_Expiry]:
     latest = {event["involvedObject"]["name"]: event for event in ordered if event["reason"] in (_EXPIRING, _RENEWED)}
     for name, event in latest.items():
         if event["reason"] == _EXPIRING and (times := _TIME.findall(event["message"])):
-            cure = "Restart RKE2 on that node, which renews it."
-            yield _Expiry(f"A certificate of node {name}", min(map(datetime.fromisoformat, times)), cure)
+            hint = "Restart RKE2 on that node, which renews it."
+            yield _Expiry(f"A certificate of node {name}", min(map(datetime.fromisoformat, times)), hint)
 
 
 def _expiry(pem_in_base64: str) -> datetime | None:

@@ -35,16 +35,16 @@ def how_to_disown(which: str) -> str:
 def stray_finding(owned: OwnedObjects, vm_id: int, vm: Vm | None) -> Finding:
     if owned.team and (vm is None or not vm.is_shared_with(owned.team.id)):
         fault = f"is not shared with group {owned.team.name}"
-        cure = f"Have its owner run `onevm chgrp {vm_id} {owned.team.id}` and `onevm chmod {vm_id} 660`"
+        hint = f"Have its owner run `onevm chgrp {vm_id} {owned.team.id}` and `onevm chmod {vm_id} 660`"
     elif vm is None or not (owned.team or vm.uid == owned.owner.id):
         fault = f"now belongs to user {vm.owner_name}" if vm else "now belongs to another user"
-        cure = f"Give it back with `onevm chown {vm_id} {owned.owner.id}`"
+        hint = f"Give it back with `onevm chown {vm_id} {owned.owner.id}`"
     else:
         fault = f"has lost its attribute {ATTRIBUTE}"
         tag = f"FORMAT={FORMAT},DEPLOYMENT={owned.name},{_place_of(owned, vm)}"
-        cure = f"Put it back: run `onevm update --append {vm_id}` and enter {ATTRIBUTE}=[{tag}]"
+        hint = f"Put it back: run `onevm update --append {vm_id}` and enter {ATTRIBUTE}=[{tag}]"
     message = f"VM {vm or vm_id} of deployment {owned.name} {fault}, and must not be built a second time."
-    return Finding("hosts", ("name",), message, f"{cure}. If it has left on purpose, set oneks_forget to {vm_id}.")
+    return Finding("hosts", ("name",), message, f"{hint}. If it has left on purpose, set oneks_forget to {vm_id}.")
 
 
 def _place_of(owned: OwnedObjects, vm: Vm) -> str:

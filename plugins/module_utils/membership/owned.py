@@ -1,4 +1,4 @@
-"""What a deployment owns. Nothing outside its estate is ever changed."""
+"""What a deployment owns. Nothing else is ever changed."""
 
 from __future__ import annotations
 

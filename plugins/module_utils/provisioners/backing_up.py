@@ -32,8 +32,8 @@ def save_snapshots(
     outputs = guests.run(jobs, context.deployment.kubernetes.ready_timeout)
     for vm, output in zip(servers, outputs, strict=True):
         if not output.succeeded:
-            cure = "\nCheck the bucket, its keys, and that the servers reach its endpoint." if store else ""
-            raise OneksError(f"{vm} could not save a snapshot of etcd:\n{log_tail(output.errors)}{cure}")
+            hint = "\nCheck the bucket, its keys, and that the servers reach its endpoint." if store else ""
+            raise OneksError(f"{vm} could not save a snapshot of etcd:\n{log_tail(output.errors)}{hint}")
     return [output.text for output in outputs]
 
 

@@ -103,8 +103,8 @@ class ClusterApi(WithKubernetes):
             is_untouched = len(self._owned_now(context).vms) == 1
             if is_untouched:
                 end_vms(self.run, retirement)  # So that the next run starts a new one.
-            cure = "" if is_untouched else " Cluster API cannot resume from there: destroy, and deploy again."
-            raise OneksError(f"The seed {seed} reports {state}.{cure} {log}")
+            hint = "" if is_untouched else " Cluster API cannot resume from there: destroy, and deploy again."
+            raise OneksError(f"The seed {seed} reports {state}.{hint} {log}")
         end_vms(self.run, retirement)
         self.run.note(changes_of(retirement))
 

@@ -54,7 +54,7 @@ def probe(guests: Guests, context: Context, seed: Vm, checks: Collection[str]) -
         f"It cannot {meanings[check][1]} ({check}): {said[check] or 'no answer'}" for check in chosen if check in said
     ]
     if failures or not output.succeeded:
-        cure = "Fix that and run again, or remove the check from oneks_kubernetes.seed_checks."
+        hint = "Fix that and run again, or remove the check from oneks_kubernetes.seed_checks."
         raise OneksError(
-            "\n".join([f"The seed {seed} failed its checks.", *(failures or [output.errors.strip()]), cure])
+            "\n".join([f"The seed {seed} failed its checks.", *(failures or [output.errors.strip()]), hint])
         )

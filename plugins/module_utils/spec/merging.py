@@ -44,7 +44,8 @@ def after_building(stored: Variables, given: Variables, built: Collection[str], 
 
 def after_upgrading(stored: Variables, given: Variables) -> Variables:
     """An upgrade makes no group, and changes no count."""
-    new, groups = groups_in(given), {role: {} for role in _ROLES} | groups_in(stored)
+    new = groups_in(given)
+    groups: dict[str, Variables] = {role: {} for role in _ROLES} | groups_in(stored)
     for name in groups.keys() & new.keys():
         counts = {*_COUNTS, "flavour"} if name == CONTROL_PLANE else _COUNTS
         groups[name] = _group(name, groups[name], _without(new[name], counts))

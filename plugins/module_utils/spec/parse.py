@@ -44,7 +44,7 @@ def parse(options: Mapping[str, Any]) -> Parsed:
     # Tidying cuts an overlong list short, which the schema then names, and decodes JSON, which can hold more.
     if too_large := size_faults(given, limits.LIST_ITEMS + 1) or size_faults(given := tidied(given, SCHEMA)):
         name = given["name"] if isinstance(given.get("name"), str) else VARIABLES["name"]["default"]
-        return Parsed(None, Findings(errors=too_large), name=shortened(name))
+        return Parsed(None, Findings(errors=too_large), name=shortened(str(name)))
     variables = overridden(given)
     faults = schema_faults(variables, SCHEMA)
     faults += [fault for fault in character_faults(variables) if all(fault.path != other.path for other in faults)]

@@ -68,7 +68,7 @@ class Stored:
 def sealed(variables: Mapping[str, Any], stand_in: Callable[[Path, Any], Any]) -> Variables:
     """What is worth storing, with the `stand_in` of each value that may hold a secret or names a local file."""
     kept = _storable(variables)
-    return _replaced(kept, {path: stand_in(path, value) for path, value in _sensitive(kept, _STORED, ())})
+    return dict(_replaced(kept, {path: stand_in(path, value) for path, value in _sensitive(kept, _STORED, ())}))
 
 
 def digest(value: object, salt: str) -> Variables:

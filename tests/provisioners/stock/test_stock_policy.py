@@ -132,7 +132,7 @@ def test_a_hard_spread_with_no_spare_host_is_advised_against(crowded):
 
 
 @pytest.mark.parametrize("text", ['SCHED_REQUIREMENTS="CLUSTER_ID = 100"', "VMGROUP=[ROLE=other,VMGROUP_ID=0]"])
-def test_a_lost_template_rule_is_drift_that_site_mends(crowded, text):
+def test_a_lost_template_rule_is_drift_that_site_repairs(crowded, text):
     operator = crowded.operator(**POLICY)
     operator.rebalance()
     crowded.box.call("template.update", crowded.group("general").templates["node"], text, 1)

@@ -55,7 +55,7 @@ class EvacuationModel:
             self._hosts_with[self._key_of[vm.id]].add(vm.host_id)
         self.confined: dict[str, set[int | None]] = {}
         together = list(self._sets([*held.together(), *(vms for item in residents for vms in _sharing(item))]))
-        # To move one of these for another's sake would also mend a rule, and that is left to a rebalance.
+        # To move one of these for another's sake would also repair a rule, and that is left to a rebalance.
         self._unsound = {key for a, b in apart if self._hosts_with[a] & self._hosts_with[b] for key in (a, b)}
         self._classes: dict[Hashable, VmClass] = {}
         placed = [self._placed(vm) for vm in self.vms]

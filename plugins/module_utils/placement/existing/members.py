@@ -19,7 +19,7 @@ class Members:
     kept: dict[str, list[Vm]] = field(default_factory=dict)
     waiting: dict[str, list[Vm]] = field(default_factory=dict)  # They exist, and still need a host.
     wanted: dict[str, int] = field(default_factory=dict)  # How many need a host, the waiting ones included.
-    removals: list[Removal] = field(default_factory=list)  # What the task at hand would end.
+    removals: list[Removal] = field(default_factory=list)  # What this task would end.
     surplus: list[Vm] = field(default_factory=list)  # Beyond their group's count, whatever the task.
     undecided: list[tuple[Vm, Vm]] = field(default_factory=list)  # A VM and a successor that may not be fit.
     orphans: list[Vm] = field(default_factory=list)  # Their group is no longer in the variables.

@@ -17,7 +17,7 @@ Hosts = Mapping[str, set[int]]  # Those that each group may use. A group that is
 
 
 def greedy_goals(problem: MoveProblem) -> Iterator[Goal]:
-    """Goals that mend every rule, but for policy together and for VMs that cannot move. It may miss them."""
+    """Goals that repair every rule, but for policy together and for VMs that cannot move. It may miss them."""
     divisions: list[Hosts] = [{}]
     if problem.apart:
         divisions.append(divide_hosts(list(_host_requests(problem)), problem.apart))

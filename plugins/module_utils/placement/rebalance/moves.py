@@ -72,7 +72,7 @@ def usual_moves(context: Context, members: Members, deadline: float) -> list[Mov
 
 
 def try_rebalancing(context: Context, members: Members, findings: Findings, deadline: float) -> None:
-    """Where a finding says to rebalance and that would not mend it, its hint becomes the reason."""
+    """Where a finding says to rebalance and that would not repair it, its hint becomes the reason."""
     if not any(finding.vms_to_move for finding in (*findings.errors, *findings.advice)):
         return
     model = _usual_model(context, members)

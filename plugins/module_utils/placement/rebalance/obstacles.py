@@ -30,7 +30,7 @@ class _Trial:
     steps: list[Relocation]
     left: list[Violation]
 
-    def mends(self, violation: Violation) -> bool:
+    def repairs(self, violation: Violation) -> bool:
         return not is_among(violation.path, violation.vms, self.left)
 
 
@@ -50,7 +50,7 @@ class Obstacles:
         if failure := next(filter(None, (model.request.unmigratable.get(vm.id) for vm in vms)), None):
             return failure
         request = replace(model.request, most_moves=None)
-        if model.request.most_moves is not None and self.trial(request).mends(violation):
+        if model.request.most_moves is not None and self.trial(request).repairs(violation):
             return "oneks_max_moves leaves that for a run with a higher limit."
         sentences = []
         if server := next(filter(model.may_still_run, vms), None):
@@ -59,9 +59,9 @@ class Obstacles:
         elif unwell := next((vm for vm in vms if vm.state not in ("RUNNING", "POWEROFF")), None):
             sentences.append(f"{unwell.name} is in state {unwell.state}. {recovery_hint(unwell)}")
         presume = "Once you know that it is not, name it in oneks_presume_dead." if server else ""
-        if server and self.trial(request).mends(violation):
+        if server and self.trial(request).repairs(violation):
             sentences.append(presume)
-        elif (trial := self.trial(replace(request, allow_replace=True), unlocked=True)).mends(violation):
+        elif (trial := self.trial(replace(request, allow_replace=True), unlocked=True)).repairs(violation):
             sentences += [presume, self._what_to_allow(trial)]
         elif member := next(filter(model.risks_quorum, vms), None):
             sentences.append(

@@ -1,4 +1,4 @@
-"""The moves that mend a placement, in the order in which to make them."""
+"""The moves that repair a placement, in the order in which to make them."""
 
 from __future__ import annotations
 

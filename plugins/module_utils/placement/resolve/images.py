@@ -96,17 +96,17 @@ class ImageFinder:
         if foreign := [image for image in self.appliances() if not (self._is_trusted(image) or self._problem(image))]:
             self._refuse_untrusted(_APPLIANCE, foreign[0])
             return None
-        cluster, cure = self.site.cluster, "set oneks_images.appliance to {marketapp: NAME} to import it"
+        cluster, by_import = self.site.cluster, "set oneks_images.appliance to {marketapp: NAME} to import it"
         if copies := sorted(self.appliances(), key=lambda image: not self._is_reachable(image)):
             message, hint = self._problem(copies[0]) or (
                 f"No VM template that user {self.snapshot.caller.name} may use boots image {copies[0]}.",
                 "Export the appliance from the marketplace with its template.",
             )
-            message, hint = f"The OneKS appliance cannot be used. {message}", f"{hint} Or {cure}."
+            message, hint = f"The OneKS appliance cannot be used. {message}", f"{hint} Or {by_import}."
         else:
             message = f"There is no OneKS appliance, which the seed boots, for cluster {cluster}."
             hint = (
-                f"Export it from the marketplace to an image datastore of that cluster, or {cure}. "
+                f"Export it from the marketplace to an image datastore of that cluster, or {by_import}. "
                 "If it was imported by hand, give its id there."
             )
         self.findings.error("image", _APPLIANCE, message, hint)
@@ -213,9 +213,9 @@ class ImageFinder:
             return f"Image {image} is a file or a backup, not a disk.", "Use an image of type OS or DATABLOCK."
         if image.is_ready:
             return None
-        cures = {"DISABLED": f"Run `oneimage enable {image.id}`.", "ERROR": "Delete it and import it again."}
+        hints = {"DISABLED": f"Run `oneimage enable {image.id}`.", "ERROR": "Delete it and import it again."}
         reason = f": {image.error.rstrip('.')}" if image.error else ""
-        return f"Image {image} is in state {image.state}{reason}.", cures.get(image.state, "Wait until it is READY.")
+        return f"Image {image} is in state {image.state}{reason}.", hints.get(image.state, "Wait until it is READY.")
 
 
 def _is_from_the_marketplace(image: Image) -> bool:

@@ -114,7 +114,7 @@ class _Merger:
             "disk_size": (boot and boot.size) or (image.size if image and image.is_persistent else least),
             "pci": tuple(devices),
         }
-        values = {key: getattr(group, key) if self._gives(key) else value for key, value in its.items()}
+        values: dict[str, Any] = {key: getattr(group, key) if self._gives(key) else value for key, value in its.items()}
         topology = self.deployment.given(group.path).get("topology", {})
         values["pin_policy"] = topology.get("pin_policy") or self._member("TOPOLOGY", "PIN_POLICY").lower() or "none"
         values["hugepage_size"] = group.hugepage_size or int(amount(self._member("TOPOLOGY", "HUGEPAGE_SIZE")))

@@ -49,7 +49,7 @@ def find_nics(
         network = find_network(nic.network, site.cluster, snapshot, findings) if nic.network else nics[0].network
         own = usual if nic.security_groups is None else _security_group_ids(nic.security_groups, snapshot, findings)
         path = nic.network.path if nic.network else group.origin("template")
-        return network and TargetNic(network, path, own, True, nic.model, nic.attributes or {})
+        return TargetNic(network, path, own, True, nic.model, nic.attributes or {}) if network else None
 
     private, inherited, further = nics[0], list[TargetNic](), list[TargetNic]()
     for given in group.nics:

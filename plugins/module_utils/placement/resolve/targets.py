@@ -106,7 +106,9 @@ def find_target(deployment: Deployment, group: Group, site: Site, owned: OwnedOb
     ]
     for path, message, hint in _disk_faults(group, disks):
         findings.error("image", path, message, hint)
-    template = snapshot.templates[group.inheritance.template_id] if group.inheritance else boot and boot.template
+    template = boot.template if boot else None
+    if group.inheritance:
+        template = snapshot.templates[group.inheritance.template_id]
     rule = group.scheduling.datastore_rule
     allowed = [datastore for datastore in site.system_datastores if meets(datastore, rule)]
     stores = tuple(store for datastore in allowed if (store := _store(datastore, disks)))

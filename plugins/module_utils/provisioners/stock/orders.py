@@ -76,8 +76,8 @@ def check_unchanged(entry: Entry, path: Path, group: StockGroup, findings: Findi
     ):
         name = CONTROL_PLANE if group.is_control_plane else group.name
         message = f"Group {name} has {key} {has[key]}, and the OneKS server cannot change it to {entry[key]}."
-        cure = "" if group.is_control_plane else ", or add a group with another name"
-        findings.error("input", (*path, key), message, f"Remove {key}{cure}.")
+        hint = "" if group.is_control_plane else ", or add a group with another name"
+        findings.error("input", (*path, key), message, f"Remove {key}{hint}.")
 
 
 def plain_version(version: str) -> str:

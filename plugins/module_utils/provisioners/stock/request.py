@@ -48,7 +48,7 @@ class Requests:
         return Server(url, self._run.client.connection) if url else None
 
     def server_for(self, work: str, owned: StockObjects) -> Server:
-        """Raises unless the server is at hand, and the variables leave no doubt about whose cluster it is."""
+        """Raises unless the server can be reached, and the variables leave no doubt about whose cluster it is."""
         if self.server is None:
             raise OneksError(f"Only the OneKS server can {work}. Set oneks_server_url, or ONEKS_URL.")
         if not owned.is_callers and not self._given.keys() & {"owner", "stock_id"}:
