@@ -30,13 +30,17 @@ def options_from(variables: Mapping[str, Any], options: Iterable[str], templar: 
     return found
 
 
-def find_slips(variables: Iterable[str]) -> Iterator[str]:
+def find_slips(variables: Mapping[str, Any]) -> Iterator[str]:
     """A misspelt variable is simply absent, and the schema never sees it."""
     for name in sorted(name for name in variables if name not in _WATCHED):
-        if meant := next(
-            (known for known in sorted(_WATCHED) if _is_near(name.lower().replace("-", "_"), known)), None
-        ):
+        meant = next((known for known in sorted(_WATCHED) if _is_near(name.lower().replace("-", "_"), known)), None)
+        if meant and not _is_registered(variables[name]):
             yield f"The variable {name} is not used. Did you mean {meant}?"
+
+
+def _is_registered(value: Any) -> bool:
+    """A task's result, such as oneks_removal, is no input whatever its name."""
+    return isinstance(value, Mapping) and "changed" in value
 
 
 def _is_near(name: str, known: str) -> bool:

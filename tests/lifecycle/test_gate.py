@@ -64,11 +64,12 @@ def test_an_upgrade_does_not_roll_out_a_default(serve_directly):
     operator.site()
     result = operator.upgrade(control_plane=None)
     assert (result["complete"], result["replaced"]) == (False, [])
-    assert "Set oneks_control_plane.memory and oneks_control_plane.context" in result["warnings"][0]
+    assert "Set oneks_control_plane.memory and oneks_control_plane.start_script" in result["warnings"][0]
     with pytest.raises(Failed, match=r"Cannot replace shop-control-plane-0.*Only a default asks for that"):
         operator.upgrade(control_plane={"cpu": 4})
     assert not box.ended()
-    assert operator.upgrade(control_plane={"memory": "4G", "context": {}})["complete"]
+    assert operator.upgrade(control_plane={"memory": "4G", "start_script": ""})["complete"]
+    assert not operator.export()["withheld"]
 
 
 @pytest.mark.parametrize("is_started", [True, False])

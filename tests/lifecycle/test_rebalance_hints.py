@@ -68,4 +68,4 @@ def test_a_server_is_to_be_presumed_dead_only_where_it_could_then_move(serve_dir
     set_host(box, spare, "disabled")
     (line,) = operator.rebalance()["unresolved"]
     assert "oneks_presume_dead" not in line
-    assert "2 are full by policy spread" in line
+    assert "2 are at the limit of policy spread" in line

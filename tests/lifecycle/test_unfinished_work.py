@@ -103,7 +103,8 @@ def test_a_server_that_is_not_ready_does_not_count_towards_quorum(world):
     made.operator.site()
     made.kubernetes.set_ready("shop-control-plane-0", False)
     losses = made.operator.audit()["what_if"]
-    assert [loss["quorum"] for loss in losses if "shop-control-plane-1" in loss["vms"]] == [False]
+    of_hosts = [loss for loss in losses if loss["kind"] == "host"]
+    assert [loss["quorum"] for loss in of_hosts if "shop-control-plane-1" in loss["vms"]] == [False]
 
 
 def test_an_upgrade_keeps_to_max_moves(shop):

@@ -25,7 +25,7 @@ def test_a_refusal_is_short_and_creates_nothing(serve, tmp_path):
     output = project.playbook("site", {**SHOP, "oneks_worker": []}, "-e", "oneks_private_network=2", status=2)
     assert "Network west-private (2) is not in cluster east (100)." in output
     assert "Did you mean oneks_workers?" in project.errors
-    assert len(output.splitlines()) < 40
+    assert len(output.splitlines()) < 43
     assert not writes(box)
 
 

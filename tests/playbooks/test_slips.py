@@ -29,12 +29,24 @@ def shop(serve, tmp_path):
     "name", ["oneks_nmae", "oneks_mane", "onesk_name", "ONEKS_NAME", "oneks_controlplane", "oneks_worker"]
 )
 def test_a_near_miss_is_a_slip_even_beside_the_right_name(name):
-    assert len(list(find_slips([name, "oneks_name", "oneks_workers"]))) == 1
+    assert len(list(find_slips(dict.fromkeys([name, "oneks_name", "oneks_workers"])))) == 1
 
 
 def test_other_variables_are_no_slips():
-    others = ["oneks_node", "oneks_control_plane_vms", "oneks_removal", "oneks_plan", "deployments", "omit", "one_name"]
-    assert not list(find_slips(others))
+    others = ["oneks_node", "oneks_control_plane_vms", "oneks_plan", "deployments", "omit", "one_name"]
+    assert not list(find_slips(dict.fromkeys(others)))
+
+
+def test_a_registered_result_is_no_slip(shop):
+    box, project = shop
+    tasks = [
+        {"ansible.builtin.debug": {"msg": "earlier work"}, "register": "oneks_removed"},
+        {"ansible.builtin.import_role": {"name": "oneks.cluster.destroy"}},
+        {"ansible.builtin.import_role": {"name": "oneks.cluster.validate"}},
+    ]
+    project.tasks(tasks, vars=VARIABLES)
+    assert "Did you mean" not in project.errors
+    assert len(box.ended()) == 3
 
 
 @pytest.mark.parametrize("slip", [{"oneks_name": ""}, {"oneks_name": None}, {"oneks_nmae": "test"}])

@@ -168,8 +168,8 @@ def test_a_run_with_no_kubeconfig_at_hand_reads_it_from_a_server(world):
 def test_a_kubeconfig_with_other_clusters_is_not_overwritten(world):
     made = world()
     made.kubeconfig.write_text(made.kubernetes.kubeconfig.text("production"))
-    assert "is not overwritten" in made.operator.validate()["msg"]
-    with pytest.raises(Failed, match="is not overwritten"):
+    assert "will not be overwritten" in made.operator.validate()["msg"]
+    with pytest.raises(Failed, match="will not be overwritten"):
         made.operator.site()
     assert "production" in made.kubeconfig.read_text()
 

@@ -135,8 +135,8 @@ def test_pinned_vms_take_cores_and_pages_of_pinned_hosts():
 
 @pytest.mark.parametrize(
     "limits",
-    [{"free": 1500}, {"attributes": {"LIMIT_MB": 101500}}, {"driver": "local"}],
-    ids=["free", "limit", "local"],
+    [{"free": 1500}, {"attributes": {"LIMIT_MB": 101500}}, {"driver": "ssh"}],
+    ids=["free", "limit", "on-the-host"],
 )
 def test_a_system_datastore_fills_up(limits):
     stores = [datastore(100, "system", **limits), datastore(101, "image")]

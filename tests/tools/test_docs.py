@@ -64,7 +64,10 @@ def test_links_and_variable_names_lead_somewhere():
     known |= {
         "oneks_hosts",
         "oneks_verdict",
+        "oneks_verdicts",
         "oneks_plan",
+        "oneks_plans",
+        "oneks_audits",
         "oneks_evacuation",
         "oneks_node",
         "oneks_shop",

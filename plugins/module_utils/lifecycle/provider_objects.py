@@ -33,7 +33,9 @@ def issue_token(client: Client, owned: OwnedObjects) -> str:
 
 
 def revocation_steps(client: Client, owned: OwnedObjects) -> Iterator[Step]:
-    for token in owned.owner.login_tokens:
+    if not owned.recorded(Key.TOKEN):
+        return
+    for token in owned.snapshot.user(owned.owner.id).login_tokens:  # `owner` may be from an earlier look.
         if _digest(token) == owned.recorded(Key.TOKEN):
             revoke = partial(writes.revoke_login_token, client, owned.owner.name, token)
             yield Step([Change("remove", "token", owned.name)], revoke, outdates_plan=True)

@@ -133,8 +133,8 @@ MACHINE = {
     "scheduling": SCHEDULING,
     "security_groups": array("Security groups for each NIC.", _SECURITY_GROUP),
     "disks": array("More disks for each VM.", _DISK, maxItems=24),
-    "start_script": text("A script that the guest runs at every boot."),
-    "user_data": text("User data for cloud-init."),
+    "start_script": text("A script that the guest runs at every boot. An empty text takes it away.", minLength=0),
+    "user_data": text("User data for cloud-init. An empty text takes it away.", minLength=0),
     "context": pairs("More context attributes, passed on as text.", _ATTRIBUTE, text("A value.", minLength=0)),
     "vm_attributes": _VM_ATTRIBUTES,
 }

@@ -45,7 +45,7 @@ def _mapping(value: Any, schema: Schema) -> Any:
     result = {}
     for key, item in islice(value.items(), limits.LIST_ITEMS + 1):
         name = _SYNONYMS[key] if _SYNONYMS.get(key) in known and _SYNONYMS[key] not in value else key
-        if name in known and (item is None or item == ""):
+        if name in known and (item is None or (item == "" and known[name].get("minLength") != 0)):
             continue  # A survey sends an empty string for an unanswered question.
         inner = known.get(name, free_form)
         result[name] = tidied(item, inner) if isinstance(inner, dict) else item

@@ -103,6 +103,8 @@ def _sensitive(value: Any, schema: Schema, path: Path) -> Iterator[tuple[Path, A
 
 
 def _is_plain(value: Any, schema: Schema, key: str) -> bool:
+    if value == "":
+        return True
     if isinstance(value, dict):
         if key == "rke2_config":
             return value.keys() <= _PLAIN_RKE2_OPTIONS

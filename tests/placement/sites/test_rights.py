@@ -82,7 +82,7 @@ def test_hosts_outside_the_vdc_are_not_checked_and_then_named(serve_directly):
     control_plane = {"flavour": "ha", "scheduling": {"policy": "spread"}}
     _box, operator = serve_directly(spec, "tenant", control_plane=control_plane, **NODES_ONLY)
     assert "VDC of user tenant" in not_checked(operator.validate())
-    with pytest.raises(Failed, match="The VDC of user tenant may lack the hosts"):
+    with pytest.raises(Failed, match="The VDC of user tenant may lack the suitable hosts"):
         operator.site()
 
 

@@ -183,7 +183,9 @@ def test_an_owner_sets_the_rules_and_an_administrator_moves(stock):
     stock.crowd()
     owner = stock.operator("tenant", **POLICY)
     owner.site()
-    assert not owner.rebalance()["complete"]
+    result = owner.rebalance()
+    assert not result["complete"]
+    assert "Have an administrator run oneks.cluster.rebalance with oneks_owner set to tenant" in result["warnings"][0]
     assert stock.operator().rebalance()["complete"]
     assert owner.audit()["compliant"]
 

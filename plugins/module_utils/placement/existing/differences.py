@@ -53,7 +53,9 @@ def described(differences: Iterable[Difference]) -> str:
 
 def unrequested(differences: Iterable[Difference]) -> str:
     """Empty where the variables ask for each difference."""
-    names = dict.fromkeys(variable_path(item.unset) for item in differences if item.unset)
-    return (
-        f"Only a default asks for that. Set {listed(names)} to what you want, even if that is empty." if names else ""
-    )
+    paths = dict.fromkeys(item.unset for item in differences if item.unset)
+    if not paths:
+        return ""
+    nothing = "`none`" if all(path[-1] == Setting.TEMPLATE for path in paths) else "empty"
+    names = listed(map(variable_path, paths))
+    return f"Only a default asks for that. Set {names} to what you want, even if that is {nothing}."

@@ -39,6 +39,7 @@ class Request:
     unmigratable: Mapping[int, str] = field(default_factory=dict)  # Why a VM's migration failed in this run.
     excluded: Collection[int] = ()
     most_moves: int | None = None
+    as_admin: bool = False  # For a trial of what an administrator could do.
 
 
 class MoveModel:
@@ -140,7 +141,8 @@ class MoveModel:
         host = self.context.host_of(vm)
         is_free = not (vm.pci_count or vm.is_pinned or vm.is_locked or vm.id in self.request.unmigratable)
         is_awake = vm.state in ("RUNNING", "POWEROFF") and bool(host and host.is_reachable)
-        return self.context.snapshot.caller.is_admin and is_free and (is_awake or self._can_restart(vm))
+        is_admin = self.context.snapshot.caller.is_admin or self.request.as_admin
+        return is_admin and is_free and (is_awake or self._can_restart(vm))
 
     def _can_restart(self, vm: Vm) -> bool:
         """A cold migration boots a dead host's VM elsewhere. If it still ran, two guests would share its disks."""

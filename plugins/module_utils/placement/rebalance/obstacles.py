@@ -63,6 +63,9 @@ class Obstacles:
             sentences.append(presume)
         elif (trial := self.trial(replace(request, allow_replace=True), unlocked=True)).repairs(violation):
             sentences += [presume, self._what_to_allow(trial)]
+        elif not (caller := model.context.snapshot.caller).is_admin and self._admin_repairs(request, violation):
+            by_admin = f"Have an administrator run oneks.cluster.rebalance with oneks_owner set to {caller.name}."
+            sentences += [presume, f"That needs a migration, which user {caller.name} may not make. {by_admin}"]
         elif member := next(filter(model.risks_quorum, vms), None):
             sentences.append(
                 f"Moving {member.name} would risk etcd's quorum, since other control-plane nodes are not Ready."
@@ -71,8 +74,11 @@ class Obstacles:
             sentences.append(violation.hint or self._why_no_move(trial.model, vms[-1]))
         return " ".join(filter(None, sentences))
 
+    def _admin_repairs(self, request: Request, violation: Violation) -> bool:
+        return self.trial(replace(request, as_admin=True)).repairs(violation)
+
     def trial(self, request: Request, unlocked: bool = False) -> _Trial:
-        key = tuple(request.presumed_dead), request.allow_replace, unlocked
+        key = tuple(request.presumed_dead), request.allow_replace, request.as_admin, unlocked
         if key not in self._trials:
             members = self._model.members
             if unlocked:
