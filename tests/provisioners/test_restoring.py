@@ -121,8 +121,10 @@ def test_a_healthy_control_plane_is_refused_even_where_the_controller_cannot_rea
     with pytest.raises(Failed, match=r"is healthy, on shop-control-plane-0"):
         shop.restore(check=True)
     shop.made.kubernetes.refuse = lambda *_: 503
-    with pytest.raises(Failed, match=r"is healthy, on shop-control-plane-0"):
+    with pytest.raises(Failed, match=r"is healthy, on shop-control-plane-0") as refusal:
         shop.restore()
+    assert not refusal.value.result["changed"]
+    assert "Run again" not in refusal.value.result["msg"]
     assert not any("stop" in line for line in shop.made.guests.commands(named(shop.made.box, "shop-control-plane-0")))
 
 

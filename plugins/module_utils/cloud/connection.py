@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from .. import limits
 from ..errors import AccessError
@@ -53,14 +53,20 @@ def check_timeout(name: str, seconds: float) -> None:
         raise AccessError(f"{name} must be more than 0 seconds and at most {limits.SECONDS:,}, not {seconds:g}.")
 
 
-def _endpoint(url: str) -> str:
+def split_url(url: str, whose: str, example: str) -> SplitResult:
+    """With or without a scheme, as OpenNebula's own clients take it."""
     try:
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
         is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         is_usable = False
     if not is_usable:
-        raise AccessError("The front end's URL must look like https://one.example.org:2633/RPC2.")
+        raise AccessError(f"The {whose} URL must look like {example}.")
+    return parts
+
+
+def _endpoint(url: str) -> str:
+    parts = split_url(url, "front end's", "https://one.example.org:2633/RPC2")
     return parts._replace(path=parts.path if parts.path.strip("/") else "/RPC2").geturl()
 
 

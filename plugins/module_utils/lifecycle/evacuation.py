@@ -17,7 +17,6 @@ from ..cloud.fields import Owned
 from ..cloud.snapshot import Snapshot
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
-from ..errors import OneksError
 from ..membership.cluster import KubernetesCluster
 from ..membership.owned import LOCK, OwnedObjects
 from ..membership.readers import find_clusters
@@ -25,7 +24,7 @@ from ..placement.evacuation.held_rules import REQUIREMENTS
 from ..placement.evacuation.plan import EvacuationPlan, Move, Planner
 from ..placement.evacuation.request import Known, Request
 from ..placement.existing.members import find_members
-from ..placement.existing.quorum import may_disturb
+from ..placement.existing.quorum import refuse_to_risk_quorum
 from ..placement.existing.removals import Cause, Removal
 from ..placement.resolve.host_names import hosts_named
 from ..spec.model import CONTROL_PLANE, ROUTER
@@ -198,8 +197,8 @@ class Evacuation:
         self._note_origins({vm.id: vm.host_id or 0})  # The turn to place writes it, before the VM moves.
         if move.replaces and context and replacer:
             servers, is_server = move.cluster.servers, vm.group == CONTROL_PLANE
-            if is_server and not may_disturb(vm, servers, replacer.provisioner.healthy(context, servers)):
-                raise OneksError(f"Replacing {vm} would risk etcd's quorum, since other servers are not Ready.")
+            if is_server:
+                refuse_to_risk_quorum("Replacing", vm, servers, replacer.provisioner.healthy(context, servers))
             replacer.replace(context, vm, move.spot, removes_first=is_server and not vm.is_running)
         else:
             self._migrations.attempt(self.run, vm, snapshot.hosts[move.spot.host])

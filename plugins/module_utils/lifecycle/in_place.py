@@ -20,12 +20,11 @@ from ..placement.existing.alterations import Alteration
 from ..placement.existing.devices import Devices
 from ..placement.existing.differences import Setting, described
 from ..placement.existing.members import Members
-from ..placement.existing.quorum import may_disturb
+from ..placement.existing.quorum import refuse_to_risk_quorum
 from ..placement.rebalance.growth import Migration, plan_growth
 from ..placement.rebalance.model import Request
 from ..placement.resolve.context import Context
 from ..spec.model import CONTROL_PLANE
-from ..wording import listed
 from .changes import Change, Step
 from .hardware import await_rest, change_hardware, power_off, power_on
 from .messages import reason_of
@@ -88,9 +87,7 @@ class InPlace:
     def _keep_quorum(self, context: Context, members: Members, vm: Vm) -> None:
         if vm.group == CONTROL_PLANE:
             servers = members.kept[CONTROL_PLANE]
-            if not may_disturb(vm, servers, healthy := self.replacer.provisioner.healthy(context, servers)):
-                unwell = listed(server.name for server in servers if server not in healthy)
-                raise OneksError(f"Changing {vm.name} would risk etcd's quorum, since {unwell} is not Ready.")
+            refuse_to_risk_quorum("Changing", vm, servers, self.replacer.provisioner.healthy(context, servers))
 
     def change(self, context: Context, members: Members, item: Alteration) -> None:
         provisioner, vm = self.replacer.provisioner, item.vm

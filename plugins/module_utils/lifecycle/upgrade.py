@@ -19,7 +19,7 @@ from ..placement.existing.devices import added_by_hand
 from ..placement.existing.differences import Setting, described, unrequested
 from ..placement.existing.members import Members
 from ..placement.existing.named import named_vms, naming_faults
-from ..placement.existing.quorum import majority, may_disturb
+from ..placement.existing.quorum import majority, refuse_to_risk_quorum
 from ..placement.existing.removals import Cause, Removal, why_not_replace
 from ..placement.rebalance.replacements import Replacements
 from ..placement.resolve.context import Context
@@ -174,9 +174,8 @@ class Upgrade:
         servers = members.kept[CONTROL_PLANE]
         healthy = self.replacer.provisioner.healthy(context, servers)
         is_server = vm.group == CONTROL_PLANE
-        if is_server and not may_disturb(vm, servers, healthy):
-            unwell = listed(server.name for server in servers if server not in healthy)
-            raise OneksError(f"Replacing {vm.name} would risk etcd's quorum, since {unwell} is not Ready.")
+        if is_server:
+            refuse_to_risk_quorum("Replacing", vm, servers, healthy)
         if is_server and vm.state == "UNKNOWN":
             raise OneksError(f"{vm.name} may still be running on its unreachable host. See oneks_presume_dead.")
         may_go_first = not is_server or len([s for s in healthy if s is not vm]) >= majority(len(servers))

@@ -39,6 +39,7 @@ class Restore:
         _refuse_other_settings(deployment, backup)
         self._direct, self._run, self._backup = direct, direct.run, _with_todays_keys(backup, deployment)
         self._parsed = replace(parsed, deployment=replace(deployment, is_being_restored=True))
+        self._resumed = ""  # The name of a restore that was cut off once a server was up.
 
     def reconcile(self) -> Context:
         self._run.reconcile(self._look_at_the_loss)
@@ -64,13 +65,20 @@ class Restore:
         if self._direct.access.known_api(context) and not self._unfinished(context, servers):
             raise _healthy(context, servers)
         change = Change("restore", "snapshot", self._backup.snapshot, f"of {self._backup.created}")
-        return Work(context.owned, [Step([change], partial(self._begin, context, servers))], context)
+        steps = [
+            Step([], partial(self._refuse_if_healthy, context, servers)),
+            Step([change], partial(self._begin, context, servers)),
+        ]
+        return Work(context.owned, steps, context)
 
-    def _begin(self, context: Context, servers: Sequence[Vm]) -> None:
+    def _refuse_if_healthy(self, context: Context, servers: Sequence[Vm]) -> None:
         ready = self._ready(context, servers)
         if ready and not self._unfinished(context, ready):
             raise _healthy(context, ready)
-        name = ready[0].marked(Key.RESTORED) if ready else f"{self._backup.snapshot}@{secrets.token_hex(4)}"
+        self._resumed = ready[0].marked(Key.RESTORED) if ready else ""
+
+    def _begin(self, context: Context, servers: Sequence[Vm]) -> None:
+        name = self._resumed or f"{self._backup.snapshot}@{secrets.token_hex(4)}"
         remember(self._run.client, context.owned, {Key.RESTORING: name})
         self._set_aside(context, [vm for vm in servers if vm.marked(Key.RESTORED) != name])
         # A kubelet must not be newer than the servers, and RKE2 opens the snapshot of an older release.

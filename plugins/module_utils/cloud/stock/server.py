@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
 
 from ...errors import AccessError, MissingLibrary, OneksError, UncertainWrite
-from ..connection import Connection
+from ..connection import Connection, split_url
 from .flavours import Flavour, read_flavours
 
 try:
@@ -118,14 +117,8 @@ class Server:
 
 
 def _address(url: str) -> str:
-    """With or without a scheme and the API's own path, as the server's client takes it."""
-    try:
-        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
-        is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        is_usable = False
-    if not is_usable:
-        raise AccessError("The OneKS server's URL must look like http://one.example.org:10780.")
+    """With or without the API's own path."""
+    parts = split_url(url, "OneKS server's", "http://one.example.org:10780")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/').removesuffix(_API)}"
 
 
