@@ -45,3 +45,189 @@ releases:
           name: oneks
           namespace: null
     release_date: '2026-12-25'
+  1.1.0:
+    changes:
+      bugfixes:
+        - A VM that hangs in a passing state fails an audit, and no longer blocks
+          ``upgrade`` or ``destroy``.
+        - A VM whose boot fails after a migration is kept. A locked VM gets no successor.
+        - A count, a size or a provisioner that the variables leave out no longer
+          removes or replaces a VM.
+        - A drain evicts each pod once, accepts a namespace that is being deleted,
+          and waits until the pods' volumes are detached. It outlasts a server that
+          answers 500 or not at all.
+        - A hint to run ``rebalance``, to allow a replacement, to raise ``oneks_max_moves``
+          or to presume a server dead is given only where a plan with it repairs the
+          violation.
+        - A login token for one group is held to that group's quotas and rights.
+        - A migration counts only once the VM has arrived, and ``changes`` lists only
+          what happened.
+        - A mirror serves the images of every network plugin.
+        - A node installs only once its contextualisation has ended, and RKE2 starts
+          after that at every boot.
+        - A rebalance may pass through a rule that is broken already, so it repairs
+          an ``avoid`` that is added to groups which share every host.
+        - A run refuses to end a VM if ``oneks_name`` is empty or a variable is misspelt.
+        - A server leaves the router before it leaves etcd. Without a router, the
+          kubeconfig follows the servers.
+        - An import no longer takes the site's defaults, such as persistence.
+        - An install runs detached for as long as its download grows. A download that
+          breaks off is resumed or reported.
+        - An upgrade takes a server that is not Ready out of etcd before its successor
+          joins.
+        - Calls are repeated throughout an election among the front ends.
+        - For a node that has joined and is not Ready, ``audit`` names ``oneks_replace``.
+          It used to name ``site``, which did nothing.
+        - Generic quotas, the datastore that a disk is charged to, and free space
+          are counted as OpenNebula counts them.
+        - Groups that avoid each other get a verdict where the search used to run
+          out of time, and a refusal says how many hosts they need.
+        - Guest commands stay under a host's limit, leave no ``ERROR`` on a VM, and
+          say why a result does not come.
+        - Hosts of a play that describe one deployment differently are refused, and
+          so is ``oneks_hosts`` in the inventory.
+        - Input that is too large, a character that OpenNebula cannot store, and memory
+          that cannot boot are refused at once.
+        - New nodes no longer get their topology labels and their own back from RKE2
+          at every start.
+        - Nodes get only address ranges in which they reach each other and their router.
+        - Progress lines appear at once when the output is a pipe.
+        - Replacing a node that has data disks needs ``oneks_allow_replace``.
+        - Restricted attributes are checked against the front end's own lists, on
+          the very objects that would be sent.
+        - Runs that deploy at once take turns, so they overfill no host and leave
+          no group half placed. A run that gives up removes its VMs that never started.
+        - The VMs of a router change one at a time, and the run waits until it serves,
+          also before an old one ends.
+        - The deployments of one play are judged against the same capacity, addresses
+          and quotas.
+        - The router and the seed get SSH keys without their comments, where one would
+          stop their scripts.
+        - The scheduler is told which system datastores cannot take the images.
+        - Two VMs that claim one place are refused, and so is a VM that lost its tag
+          or changed owner. See ``oneks_forget``.
+        - Under ``cluster_api``, ``flannel`` and ``none`` are refused, and validation
+          says what LoadBalancer Services need.
+        - Validation refuses a control-plane taint that RKE2's jobs do not tolerate,
+          a change to an option on which servers must agree, and a context value that
+          stops the router or the seed. It advises on hosts with the ``qemu`` monitor
+          driver.
+        - Validation refuses locked objects, security groups that the user may not
+          use, and VM operations that the site keeps for administrators.
+        - '``arch: aarch64`` gets its own images, firmware and machine. An appliance
+          that was imported by hand is recognised.'
+        - '``state: absent`` with an unknown group is an error.'
+      known_issues:
+        - RKE2's own binary, the seed appliance and Cluster API's provider have not
+          been run. See docs/testing.md.
+      minor_changes:
+        - A VM that has a NIC, a security group or a device that was added by hand
+          is replaced only with ``oneks_allow_replace``, and the message names what
+          would be lost.
+        - A verdict lists the VMs that ``site`` would terminate in ``plan.removals``,
+          and counts them in its first line.
+        - Among equal hosts, a VM keeps off one whose PCI devices it would not use.
+        - An example play with ``serial`` patches every hypervisor in turn. The module
+          ``oneks_host`` disables and enables them.
+        - Drift names each setting, with the old and the new value unless that may
+          be a secret.
+        - The AWX stats ``oneks_verdicts``, ``oneks_plans`` and ``oneks_audits`` hold
+          an entry for each host of a play.
+        - The cost of planning a rebalance grows in proportion to the cloud.
+        - The inventory plugin and ``discover`` list the stock OneKS server's clusters.
+        - The playbook ``fleet`` shows what would stop each Kubernetes cluster on
+          the cloud, and how far each can grow. ``audit`` gains the same fault domains,
+          the router and the headroom.
+        - The playbook ``transfer`` hands a whole deployment to another user, within
+          that user's quotas.
+        - The playbook and role ``evacuate`` let an administrator empty hosts of every
+          owner's deployments, stock OneKS clusters and OneKE services. All moves
+          are planned before the first, and ``oneks_refill`` lets the clusters return.
+        - The playbooks ``backup`` and ``restore`` save etcd in an S3 bucket, and
+          rebuild a lost control plane from it.
+        - The playbooks ``export`` and ``kubeconfig`` need only a deployment's name.
+          ``discover`` lists the deployments.
+        - The provisioner ``oneks`` audits, places and labels the clusters of the
+          stock OneKS server with the VMs that they have. With ``oneks_server_url``
+          it also creates, scales, upgrades and deletes them. The playbook ``release``
+          takes its rules off.
+        - Validation and ``audit`` name the rules that OneDRS does not keep.
+        - With ``oneks_group``, every member of that OpenNebula group runs the one
+          deployment, under one lock.
+        - With ``oneks_in_place``, ``upgrade`` changes CPU, memory, disks, NICs, security
+          groups, RKE2's configuration and the Kubernetes version on the same VMs.
+        - '``audit`` warns 60 days before a certificate expires.'
+        - '``deployment.survive`` is a hard rule that the cluster outlasts the loss
+          of any one host or rack.'
+        - '``deployment.template``, or a group''s own ``template``, bases nodes on
+          a VM template of the site. Its requirements, devices, disks and leases count
+          in the verdict, and a change to it is drift.'
+        - '``nics`` gives a group further NICs, and ``vm_attributes`` any other attribute
+          of an OpenNebula template.'
+        - '``oneks_kubernetes`` takes ``registries``, ``manifests``, ``ingress`` and
+          ``backup_store``.'
+        - '``oneks_presume_dead`` restarts a VM of a dead host on another one, where
+          its disks are on shared storage.'
+        - '``oneks_remove`` chooses which VMs go in a scale-down, and ``oneks_replace``
+          makes ``upgrade`` replace a named VM.'
+        - '``oneks_result_file`` writes a playbook''s result as JSON, also when it
+          fails.'
+        - '``oneks_run_in_controller: false`` runs each module as a process of its
+          own.'
+        - '``rebalance`` and ``upgrade`` return ``complete``, and warn of what is
+          left. ``upgrade`` takes ``oneks_max_moves``.'
+        - oneks_rebalance - ``evacuate`` also takes an attribute, such as ``RACK=r2``.
+        - oneks_upgrade - the report names both VMs of a replacement, and so does
+          the new result ``successors``.
+      release_summary: Ends no VM without a request, places the clusters of the stock
+        OneKS server, and maintains all clusters of a cloud at once. The first ``site``
+        of this release stores the variables in the record, which release 1.0 then
+        refuses to read. So upgrade every controller of a deployment together.
+      security_fixes:
+        - By default only an image of the deployment's owner or of an administrator
+          is booted.
+        - The cloud controller's image is pinned to v0.1.2.
+    fragments:
+      - evacuate.yml
+      - fleet.yml
+      - guests.yml
+      - safety.yml
+      - sites.yml
+      - speed.yml
+      - stock.yml
+      - teams.yml
+      - templates.yml
+    modules:
+      - description: Take a snapshot of etcd off the servers, and write all that a
+          restore needs
+        name: oneks_backup
+        namespace: ''
+      - description: Empty hosts of the VMs of every Kubernetes cluster
+        name: oneks_evacuate
+        namespace: ''
+      - description: Give back the variables that a deployment was built with
+        name: oneks_export
+        namespace: ''
+      - description: Show what would stop each Kubernetes cluster on the cloud, and
+          how far each can grow
+        name: oneks_fleet
+        namespace: ''
+      - description: Disable hosts for their maintenance, and enable them again
+        name: oneks_host
+        namespace: ''
+      - description: Fetch a Kubernetes cluster's kubeconfig
+        name: oneks_kubeconfig
+        namespace: ''
+      - description: Rebuild a lost control plane from a backup
+        name: oneks_restore
+        namespace: ''
+      - description: Hand a whole deployment to another OpenNebula user
+        name: oneks_transfer
+        namespace: ''
+    plugins:
+      lookup:
+        - description: Name the variables of a deployment that are too large to be
+            read
+          name: oversized
+          namespace: null
+    release_date: '2026-12-25'
