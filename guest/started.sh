@@ -1,7 +1,6 @@
 # shellcheck shell=sh
 # Waits until RKE2 has started again. A Node still looks Ready for a while after its kubelet has stopped.
 
-# shellcheck disable=SC2153 # The controller sets ONEKS_UNIT.
 has_started() {
     [ -z "$(systemctl list-jobs --no-legend "$ONEKS_UNIT")" ] && systemctl --quiet is-active "$ONEKS_UNIT"
 }

@@ -121,7 +121,9 @@ def guest(tmp_path):
 def test_the_scripts_pass_shellcheck(tmp_path):
     libraries = ["detach", "files", "download"]
     for name in GUEST_SCRIPTS.keys() - {"common", *libraries}:
-        (tmp_path / f"{name}.sh").write_text(f"ONEKS_WAIT=0\n{compose(GUEST_SCRIPTS, [*libraries, name], {})}")
+        (tmp_path / f"{name}.sh").write_text(
+            f"export ONEKS_WAIT=0 ONEKS_UNIT=rke2\n{compose(GUEST_SCRIPTS, [*libraries, name], {})}"
+        )
     files = [*tmp_path.glob("*.sh"), *ROOT.glob("guest/*.sh")]
     done = subprocess.run(["shellcheck", "--shell=sh", *files], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")

@@ -26,8 +26,8 @@ def room_for(run: Run, snapshot: Snapshot, batch: Mapping[int, PlannedVm], hosts
     """`hosts` has the host for each VM. The body runs only if they all have room, so a batch is not left in half."""
     with run.turn_to_place():
         misfits = _misfits(snapshot.hosts_now(set(hosts.values())), batch, hosts)
-        if misfits:  # Another has taken that room, which can happen only as often as there is room.
-            raise Retry(next(iter(misfits.values())), is_bounded=True)
+        for reason in misfits.values():  # Another has taken that room, which can happen only as often as there is room.
+            raise Retry(reason, is_bounded=True)
         try:
             yield
         except Retry:

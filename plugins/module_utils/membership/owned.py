@@ -20,7 +20,7 @@ from ..findings import variable_path
 from ..spec.model import Identity, Reference
 from ..spec.traits import PROVISIONERS, Traits
 from ..wording import did_you_mean, listed
-from .ownership_error import OwnershipError as OwnershipError
+from .ownership_error import OwnershipError
 from .teams import find_team, refuse_an_outsider, team_of
 
 Item = TypeVar("Item", bound=Owned)

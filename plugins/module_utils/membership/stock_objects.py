@@ -19,7 +19,8 @@ from ..errors import NoSuchObject, NotAuthorized, OneksError
 from ..spec.model import ROUTER, Identity
 from ..spec.traits import ONEKS, Traits
 from ..wording import listed
-from .owned import LOCK, RECORD, OwnedObjects, OwnershipError, find_owner
+from .owned import LOCK, RECORD, OwnedObjects, find_owner
+from .ownership_error import OwnershipError
 from .stock import group_names, members_of
 
 PREFIX = "oneks:"  # Before the name in our tags. No deployment of our own can be called so.

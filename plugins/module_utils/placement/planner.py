@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..cloud.snapshot import Snapshot
 from ..findings import Finding, Findings, Fix, Path
-from ..membership.owned import OwnershipError
+from ..membership.ownership_error import OwnershipError
 from ..membership.readers import find_owned
 from ..spec.model import Deployment, Group
 from ..spec.parse import Parsed, with_changes

@@ -8,7 +8,8 @@ from contextlib import suppress
 from ..findings import Findings
 from ..lifecycle.provisioner import Provisioner
 from ..lifecycle.run import Run
-from ..membership.owned import OwnedObjects, OwnershipError
+from ..membership.owned import OwnedObjects
+from ..membership.ownership_error import OwnershipError
 from ..placement.existing.defaults import keep_what_exists
 from ..spec.build import is_stock
 from ..spec.parse import Parsed, parse

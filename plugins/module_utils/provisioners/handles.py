@@ -13,7 +13,8 @@ from ..lifecycle.replacement import Replacer
 from ..lifecycle.run import Run
 from ..membership import stock, tagged
 from ..membership.cluster import KubernetesCluster
-from ..membership.owned import LOCK, OwnedObjects, OwnershipError
+from ..membership.owned import LOCK, OwnedObjects
+from ..membership.ownership_error import OwnershipError
 from ..membership.readers import find_owned
 from ..membership.records import stored_deployment
 from ..membership.stock_objects import StockObjects

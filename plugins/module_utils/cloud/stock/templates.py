@@ -5,6 +5,7 @@ from __future__ import annotations
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from .. import kinds
 from ..client import Client
@@ -16,7 +17,7 @@ VM_GROUP = "VMGROUP"
 ORIGINAL = "ONEKS_ANSIBLE_ORIGINAL"  # The rules that a template had before ours, so that they can be put back.
 _REPLACE = 0
 
-Edits = Mapping[str, str | Mapping[str, str]]  # An empty value removes the attribute.
+Edits: TypeAlias = "Mapping[str, str | Mapping[str, str]]"  # An empty value removes the attribute.
 
 
 @dataclass(frozen=True)

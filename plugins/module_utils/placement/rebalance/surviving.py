@@ -76,7 +76,7 @@ class SurvivalKeeper:
 
     def _short_of_room(self, placement: Placement) -> set[int]:
         standings = (standing_after(survival, placement) for survival in self._rules)
-        return {n for n, standing in enumerate(standings) if any(True for _ in standing.short_of_room(self._deadline))}
+        return {n for n, item in enumerate(standings) if any(True for _domain in item.short_of_room(self._deadline))}
 
     def _goals(self, most_moves: int | None, polish: bool) -> Iterator[Goal]:
         """With room for no loss, for those that have it now, and for all that could have it."""

@@ -13,7 +13,7 @@ from ...cloud.stock.server import Server
 from ...errors import AccessError, OneksError
 from ...findings import Findings, Path, variable_path
 from ...lifecycle.run import Run
-from ...membership.owned import OwnershipError
+from ...membership.ownership_error import OwnershipError
 from ...membership.stock_objects import StockObjects
 from ...spec.build import build_identity
 from ...spec.model import CONTROL_PLANE
