@@ -7,12 +7,13 @@
 
 - name: Hand the verdict and the plan to AWX
   vars:
-    oneks_own_verdict:
-      valid: "{{ oneks_validation.valid | default(false) }}"
-      errors: "{{ oneks_validation.errors | default([]) }}"
-      advice: "{{ oneks_validation.advice | default([]) }}"
-      not_checked: "{{ oneks_validation.not_checked | default([]) }}"
-      removals: "{{ oneks_validation.plan.removals | default([]) | length }}"
+    # One expression, since ansible-core 2.18 turns a number that stands alone into text.
+    oneks_own_verdict: >-
+      {{ {'valid': oneks_validation.valid | default(false),
+          'errors': oneks_validation.errors | default([]),
+          'advice': oneks_validation.advice | default([]),
+          'not_checked': oneks_validation.not_checked | default([]),
+          'removals': oneks_validation.plan.removals | default([]) | length} }}
   block:
     - name: Set the keys for one cluster
       ansible.builtin.set_stats:
