@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from plugins.module_utils.operations.audit import AUDIT
@@ -27,8 +27,11 @@ def _deploy(front_end: FrontEnd, workers: list[dict[str, Any]]) -> None:
 
 def _median(front_end: FrontEnd, operation: Operation, workers: list[dict[str, Any]]) -> Usage:
     """Of three runs that change nothing."""
-    runs = [measure(front_end, operation, {"workers": workers}, check=True) for _run in range(3)]
-    return sorted(runs, key=lambda usage: usage.cpu_seconds)[1]
+    return _median_of(measure(front_end, operation, {"workers": workers}, check=True) for _run in range(3))
+
+
+def _median_of(three: Iterable[Usage]) -> Usage:
+    return sorted(three, key=lambda usage: usage.cpu_seconds)[1]
 
 
 def unpack(hosts: int) -> tuple[Usage, Usage]:
@@ -65,8 +68,8 @@ def add_avoid(groups: int) -> tuple[Usage, None]:
 def resize(vms: int) -> tuple[Usage, None]:
     with sandbox(hosts=vms // 3, cpus=16) as front_end:
         _deploy(front_end, [_group("general", vms, policy="balance")])
-        workers = [_group("general", vms, memory=4096, policy="balance")]
-        return measure(front_end, UPGRADE, {"workers": workers, "allow_replace": True}), None
+        sizes = ([_group("general", vms, memory=memory, policy="balance")] for memory in (3072, 4096, 5120))
+        return _median_of(measure(front_end, UPGRADE, {"workers": item, "allow_replace": True}) for item in sizes), None
 
 
 CASES: dict[str, tuple[Case, int, str]] = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .fields import Owned, listed_ids, number, owned_fields, text
 from .stock.documents import StockMark
@@ -167,11 +168,11 @@ class Vm(Owned):
         """The cluster that it is in, or else the one that it was made for."""
         return self.cluster_id if self.was_deployed or not self.tag else self.tag.number(Key.CLUSTER_ID)
 
-    @property
+    @cached_property
     def group(self) -> str:
         return self.tag.group if self.tag else ""
 
-    @property
+    @cached_property
     def index(self) -> int | None:
         return self.tag.number(Key.INDEX) if self.tag else None
 
