@@ -59,10 +59,13 @@ class Playbooks:
                 for tag, (_group, count) in zip(tags, counts, strict=True)
             ]
 
-        try:
-            return self._play(tasks(("servers", 3), ("workers", workers)))
-        finally:
-            self._play(tasks(("servers", 0), ("workers", 0)))
+        times = []
+        for _repeat in range(_DEPLOYMENTS):
+            try:
+                times.append(self._play(tasks(("servers", 3), ("workers", workers))))
+            finally:
+                self._play(tasks(("servers", 0), ("workers", 0)))
+        return statistics.median(times)
 
     @contextmanager
     def _deployed(self, workers: int) -> Iterator[float]:

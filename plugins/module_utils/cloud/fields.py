@@ -23,8 +23,14 @@ def text(element: ET.Element, path: str) -> str:
     return element.findtext(path) or ""
 
 
+def child(element: ET.Element, tag: str) -> ET.Element:
+    """Empty where there is none. For large pools: a path with a slash is searched in Python, several times slower."""
+    found = element.find(tag)
+    return ET.Element(tag) if found is None else found
+
+
 def ids(element: ET.Element, path: str) -> frozenset[int]:
-    return frozenset(int(child.text or 0) for child in element.iterfind(f"{path}/ID"))
+    return frozenset(int(item.text or 0) for item in element.iterfind(f"{path}/ID"))
 
 
 def listed_ids(value: str) -> frozenset[int]:
@@ -85,13 +91,13 @@ def named_fields(element: ET.Element) -> dict[str, Any]:
 
 
 def owned_fields(element: ET.Element, template: str = "TEMPLATE") -> dict[str, Any]:
-    permissions = next(element.iterfind("PERMISSIONS"), element)
+    permissions = child(element, "PERMISSIONS")
     return {
         **named_fields(element),
         "uid": number(element, "UID"),
         "gid": number(element, "GID", -1),
         "owner_name": text(element, "UNAME"),
-        "lock": number(element, "LOCK/LOCKED"),
+        "lock": number(child(element, "LOCK"), "LOCKED"),
         "group_uses": text(permissions, "GROUP_U") == "1",
         "group_manages": text(permissions, "GROUP_M") == "1",
         "others_use": text(permissions, "OTHER_U") == "1",

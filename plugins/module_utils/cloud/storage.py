@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .fields import Named, Owned, ids, is_yes, listed_ids, named_fields, number, owned_fields, text
+from .fields import Named, Owned, child, ids, is_yes, listed_ids, named_fields, number, owned_fields, text
 from .template import Attributes, attributes_of, parsed, vector
 
 _DATASTORE_KINDS = ("image", "system", "file", "backup")
@@ -100,9 +100,9 @@ class Image(Owned):
 
     @classmethod
     def read(cls, element: ET.Element) -> Image:
-        state = number(element, "STATE")
+        state, template = number(element, "STATE"), child(element, "TEMPLATE")
         is_persistent = number(element, "PERSISTENT") == 1
-        persistence = text(element, "TEMPLATE/PERSISTENT_TYPE").upper()
+        persistence = text(template, "PERSISTENT_TYPE").upper()
         is_cdrom = number(element, "TYPE") == _CDROM
         is_immutable = is_cdrom or persistence == "IMMUTABLE"
         return cls(
@@ -113,18 +113,18 @@ class Image(Owned):
             size=number(element, "SIZE"),
             is_disk=number(element, "TYPE") in _DISK_IMAGE_TYPES,
             is_persistent=is_persistent,
-            is_read_only=is_immutable or is_yes(text(element, "TEMPLATE/READONLY")),
+            is_read_only=is_immutable or is_yes(text(template, "READONLY")),
             is_linked=is_immutable or is_persistent,
             is_shareable=is_persistent and persistence == "SHAREABLE" and text(element, "FORMAT").lower() == "raw",
             is_cdrom=is_cdrom,
-            arch=text(element, "TEMPLATE/ARCH") or text(element, "TEMPLATE/ARCHITECTURE"),
-            app_name=text(element, "TEMPLATE/FROM_APP_NAME"),
-            appliance_id=text(element, "TEMPLATE/ONEKS_APPLIANCE_ID").strip(),
-            device=text(element, "TEMPLATE/TARGET"),
-            device_prefix=text(element, "TEMPLATE/DEV_PREFIX"),
+            arch=text(template, "ARCH") or text(template, "ARCHITECTURE"),
+            app_name=text(template, "FROM_APP_NAME"),
+            appliance_id=text(template, "ONEKS_APPLIANCE_ID").strip(),
+            device=text(template, "TARGET"),
+            device_prefix=text(template, "DEV_PREFIX"),
             vm_ids=ids(element, "VMS") if is_persistent else frozenset(),
             vm_count=number(element, "RUNNING_VMS"),
-            error=text(element, "TEMPLATE/ERROR") if state == _IMAGE_STATES.index("ERROR") else "",
+            error=text(template, "ERROR") if state == _IMAGE_STATES.index("ERROR") else "",
             source=text(element, "PATH"),
         )
 
