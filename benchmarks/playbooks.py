@@ -19,7 +19,6 @@ from .front_ends import FrontEnd
 from .validation import REPEATS
 
 _NAME = "oneks-bench"
-_DEPLOYMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Playbooks:
 
     def deploy(self, workers: int) -> float:
         times = []
-        for _repeat in range(_DEPLOYMENTS):
+        for _repeat in range(REPEATS):
             with self._deployed(workers) as seconds:
                 times.append(seconds)
         return statistics.median(times)
@@ -60,7 +59,7 @@ class Playbooks:
             ]
 
         times = []
-        for _repeat in range(_DEPLOYMENTS):
+        for _repeat in range(REPEATS):
             try:
                 times.append(self._play(tasks(("servers", 3), ("workers", workers))))
             finally:
