@@ -19,6 +19,7 @@ from .front_ends import FrontEnd
 from .validation import REPEATS
 
 _NAME = "oneks-bench"
+_DEPLOYMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Playbooks:
 
     def deploy(self, workers: int) -> float:
         times = []
-        for _repeat in range(REPEATS):
+        for _repeat in range(_DEPLOYMENTS):
             with self._deployed(workers) as seconds:
                 times.append(seconds)
         return statistics.median(times)
@@ -59,7 +60,7 @@ class Playbooks:
             ]
 
         times = []
-        for _repeat in range(REPEATS):
+        for _repeat in range(_DEPLOYMENTS):
             try:
                 times.append(self._play(tasks(("servers", 3), ("workers", workers))))
             finally:
