@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 ANSIBLE_CORE ?= ansible-core>=2.18
 SOURCE := plugins sandbox tools benchmarks
-MOLECULE := $(VENV)/bin/python -m sandbox sandbox/demo.yml -- molecule test --all
+MOLECULE := $(VENV)/bin/python -m sandbox sandbox/demo.yml -- molecule test
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(abspath $(VENV))/collections
 
-.PHONY: demo test test-ansible test-real test-install lint generate bench collection
+.PHONY: demo test test-slow test-ansible test-real test-install lint generate bench collection
 
 $(VENV)/.runtime: requirements.txt
 	$(PYTHON) -m venv $(VENV)
@@ -29,9 +29,13 @@ test: $(VENV)/.development collection
 	$(VENV)/bin/pytest --quiet --numprocesses auto --dist worksteal
 	$(MOLECULE)
 
+test-slow: $(VENV)/.development collection
+	$(VENV)/bin/pytest --quiet --numprocesses auto --dist worksteal -m slow
+	$(MOLECULE) --all
+
 test-ansible: $(VENV)/.development collection
-	$(VENV)/bin/pytest --quiet --numprocesses auto tests/playbooks
-	$(MOLECULE)
+	$(VENV)/bin/pytest --quiet --numprocesses auto -m "not install" tests/playbooks
+	$(MOLECULE) --all
 
 # Needs etcd, kube-apiserver, kube-scheduler, weed, curl, shellcheck and chromium on PATH.
 test-real: $(VENV)/.development

@@ -10,7 +10,7 @@ from tests.support.clouds import cloud, deployment, ours, set_host, workers
 from tests.support.cuts import Cut
 from tests.support.operator import Failed
 
-pytestmark = pytest.mark.usefixtures("short_lease")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_lease")]
 
 
 def census(box):

@@ -288,6 +288,7 @@ def test_bad_input_is_named(serve_directly, user, options, words):
 
 @pytest.mark.usefixtures("short_lease")
 @pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])
+@pytest.mark.slow
 def test_a_run_that_is_cut_at_any_write_is_finished_by_the_next(serve_directly, kills):
     rules = {"policy": "spread", "spread_by": "RACK"}
     box, admin = serve_directly(racks("abc"), workers=[workers(2, **rules)], **BARE)

@@ -33,6 +33,7 @@ def hardware(vm):
 
 @pytest.mark.usefixtures("short_lease")
 @pytest.mark.parametrize("kills", [False, True], ids=["reply-lost", "killed"])
+@pytest.mark.slow
 def test_the_same_vm_gets_all_its_hardware_wherever_the_run_is_cut(serve_directly, kills):
     box, operator = serve_directly(cloud(**CLOUD), "tenant", workers=[workers(1, **AFTER)], **NODES_ONLY)
     for at in range(1000):

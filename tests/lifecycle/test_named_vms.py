@@ -67,6 +67,7 @@ def test_a_replacement_of_a_named_vm_needs_consent_for_its_data_disks(serve_dire
 
 
 @pytest.mark.usefixtures("short_lease")
+@pytest.mark.slow
 def test_each_named_vm_is_replaced_once_wherever_the_run_is_cut(serve_directly):
     """With no spare host the old VM goes first, and its name would be free for the successor."""
     box, operator = serve_directly(cloud([{}] * 2), workers=[workers(2, policy="spread")], **NODES_ONLY)

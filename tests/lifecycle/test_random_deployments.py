@@ -7,6 +7,8 @@ import pytest
 from tests.support.clouds import deployment, hosts_of, ours, workers
 from tests.support.oracle import random_puzzle
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("user", ["oneadmin", "tenant"])
 @pytest.mark.parametrize("seed", range(25))

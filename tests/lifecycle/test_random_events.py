@@ -10,6 +10,8 @@ from tests.support.clouds import NETWORKS, hosts_of, migrate, ours, set_host, st
 from tests.support.operator import Failed
 from tests.support.oracle import Puzzle, random_scheduling
 
+pytestmark = pytest.mark.slow
+
 
 def placement_of(box, puzzle):
     return {name: tuple(sorted(hosts_of(box, name).elements())) for name in puzzle.groups}

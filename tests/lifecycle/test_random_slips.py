@@ -11,6 +11,8 @@ from tests.support.clouds import copy_of, ours
 from tests.support.cuts import Cut
 from tests.support.operator import Failed
 
+pytestmark = pytest.mark.slow
+
 PLAYBOOKS = ("site", "site", "site", "upgrade", "upgrade", "rebalance", "audit", "validate", "destroy")
 SLIPS = {
     "none": lambda options: {},

@@ -94,6 +94,7 @@ def test_what_cannot_work_is_refused_before_any_write(serve):
     ],
     ids=["of-one-user", "within-the-team", "out-of-the-team"],
 )
+@pytest.mark.slow
 def test_a_cut_at_any_write_lets_nobody_build_it_again_and_the_next_run_finishes(users, group, heir, expected):
     box, admin, alice, bob, carol = users
     new = {"bob": bob, "carol": carol}[heir]

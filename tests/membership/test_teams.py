@@ -116,6 +116,7 @@ def test_cluster_api_cannot_share(team, provisioner):
 
 
 @pytest.mark.usefixtures("short_lease")
+@pytest.mark.slow
 def test_another_member_finishes_a_run_that_was_cut_at_any_write(team):
     box, _admin, alice, bob, _carol = team(workers=[])
     empty = box.objects()

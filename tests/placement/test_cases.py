@@ -39,6 +39,7 @@ def test_the_verdict_on_recorded_replies(path):
 
 
 @each_case
+@pytest.mark.slow
 def test_a_valid_case_deploys_as_planned_and_no_other_creates_anything(path):
     case = load(path)
     with Sandbox(case["cloud"], step=0.0005) as box:

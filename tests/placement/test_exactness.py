@@ -11,6 +11,8 @@ from sandbox import Sandbox
 from tests.support.direct_client import verdict_on
 from tests.support.oracle import random_puzzle
 
+pytestmark = pytest.mark.slow
+
 
 def followed(options, fix):
     steps = re.findall(r"[a-z_]+|\d+", fix["path"].removeprefix("oneks_"))

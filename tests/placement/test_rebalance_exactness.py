@@ -12,6 +12,8 @@ from plugins.module_utils.placement.rebalance.problem import Destination, MovePr
 from plugins.module_utils.placement.solver.problem import Spot
 from tests.support.move_oracle import random_tangle
 
+pytestmark = pytest.mark.slow
+
 
 def problem_of(tangle):
     def spot(name, host):

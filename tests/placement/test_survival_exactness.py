@@ -13,6 +13,8 @@ from tests.support.direct_client import verdict_on
 from tests.support.oneke import create_service
 from tests.support.survival_oracle import random_survival_puzzle
 
+pytestmark = pytest.mark.slow
+
 
 def placement_of(puzzle, vms):
     return {name: [vm["host_id"] for vm in vms if vm["group"] == name] for name in puzzle.groups}

@@ -13,6 +13,8 @@ from tests.support.ansible import Project
 from tests.support.clouds import cloud, deployment, hosts_of, ours, set_host, workers, writes
 from tests.support.operator import ROOT
 
+pytestmark = pytest.mark.slow
+
 SHOP = {"oneks_name": "shop", "oneks_provisioner": "none", "deployment": deployment()}
 # Another spelling of this Python, so that a module runs in a process of its own.
 ANOTHER_PYTHON = os.path.join(os.path.dirname(sys.executable), ".", os.path.basename(sys.executable))

@@ -4,9 +4,13 @@ import json
 import subprocess
 import threading
 
+import pytest
+
 from sandbox import Fault
 from tests.support.ansible import Project
 from tests.support.clouds import deployment, named, terminate
+
+pytestmark = pytest.mark.slow
 
 
 def variables_of(options):

@@ -7,6 +7,8 @@ import pytest
 from tests.support.ansible import Project
 from tests.support.clouds import cloud, deployment, ours, workers
 
+pytestmark = pytest.mark.slow
+
 # Each deployment takes 8 CPUs and 3 private addresses.
 VARIABLES = {
     "deployment": deployment(policy="pack"),

@@ -9,6 +9,8 @@ from plugins.plugin_utils.variables import find_slips
 from tests.support.ansible import Project
 from tests.support.clouds import deployment, named, set_host, workers
 
+pytestmark = pytest.mark.slow
+
 VARIABLES = {
     "deployment": deployment(),
     "oneks_provisioner": "none",

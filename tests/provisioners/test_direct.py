@@ -143,6 +143,7 @@ def test_the_seed_names_a_failure_before_any_node_exists(world, program, when, s
         (lambda guests: guests.never_ready.add("shop-general-0"), "shop-general-0 is not Ready"),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_at_each_stage_is_named_and_the_next_run_resumes(world, fault, said):
     made = world(control_plane={"count": 2}, workers=[workers(2)], kubernetes={"ready_timeout": 2})
     fault(made.guests)

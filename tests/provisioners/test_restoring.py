@@ -81,6 +81,7 @@ def test_a_deleted_control_plane_comes_back_with_its_objects_and_its_workers(clu
         shop.restore()
 
 
+@pytest.mark.slow
 def test_a_server_that_is_left_keeps_its_vm_and_its_old_data(cluster):
     shop = cluster(control_plane={"count": 3})
     shop.back_up()
@@ -103,6 +104,7 @@ def test_a_server_that_is_left_keeps_its_vm_and_its_old_data(cluster):
     shop.assert_whole()
 
 
+@pytest.mark.slow
 def test_a_destroyed_deployment_is_restored_from_the_file_alone(cluster):
     config = {"etcd-s3": True, "etcd-s3-bucket": "backups"}
     shop = cluster(kubernetes={"rke2_config": config}, workers=[workers(1)])
@@ -135,6 +137,7 @@ def test_a_healthy_control_plane_is_refused_even_where_the_controller_cannot_rea
         (lambda guests: guests.fail("systemctl", "restart rke2-agent"), "shop-general-0"),
     ],
 )
+@pytest.mark.slow
 def test_a_restore_that_fails_goes_on_later_and_never_leaves_an_empty_cluster(cluster, fault, said):
     shop = cluster(workers=[workers(1)])
     shop.back_up()
