@@ -6,6 +6,13 @@ from random import Random
 
 import pytest
 
+from plugins.module_utils.operations.discover import DISCOVER
+from plugins.module_utils.operations.evacuate import EVACUATE
+from plugins.module_utils.operations.export import EXPORT, KUBECONFIG
+from plugins.module_utils.operations.fleet import FLEET
+from plugins.module_utils.operations.groups import VM
+from plugins.module_utils.operations.recovery import BACKUP, RESTORE
+from plugins.module_utils.operations.transfer import TRANSFER
 from sandbox import Refused
 from tests.support.clouds import copy_of, ours
 from tests.support.cuts import Cut
@@ -14,6 +21,18 @@ from tests.support.operator import Failed
 pytestmark = pytest.mark.slow
 
 PLAYBOOKS = ("site", "site", "site", "upgrade", "upgrade", "rebalance", "audit", "validate", "destroy")
+# None of these may end a VM here. Those that need Kubernetes or the stock server are the wrong playbook.
+OTHERS = {
+    "evacuate": (EVACUATE, {"evacuate": ["0"]}),
+    "transfer": (TRANSFER, {"new_owner": "tenant"}),
+    "release": (VM, {"state": "released"}),
+    "backup": (BACKUP, {"backup_file": "~/oneks.json"}),
+    "restore": (RESTORE, {"backup_file": "~/oneks.json"}),
+    "kubeconfig": (KUBECONFIG, {}),
+    "export": (EXPORT, {}),
+    "fleet": (FLEET, {}),
+    "discover": (DISCOVER, {}),
+}
 SLIPS = {
     "none": lambda options: {},
     "no control plane": lambda options: {"control_plane": None},
@@ -60,6 +79,13 @@ def by_hand(box, random, vm):
     return None
 
 
+def play(operator, playbook, options):
+    if playbook not in OTHERS:
+        return getattr(operator, playbook)(**options)
+    operation, own = OTHERS[playbook]
+    return operator.succeed(operation, **{key: options[key] for key in options if key in operation.options}, **own)
+
+
 def counts_in(options):
     groups = {"control_plane": options["control_plane"] or {}, **{g["name"]: g for g in options["workers"] or ()}}
     return {name: group["count"] for name, group in groups.items() if "count" in group}
@@ -67,7 +93,8 @@ def counts_in(options):
 
 @pytest.mark.usefixtures("short_lease")
 @pytest.mark.parametrize("seed", range(12))
-def test_no_vm_that_has_run_ends_without_a_request(serve_directly, seed):
+@pytest.mark.parametrize("playbooks", [PLAYBOOKS, (*PLAYBOOKS * 2, *OTHERS)], ids=["usual", "every"])
+def test_no_vm_that_has_run_ends_without_a_request(serve_directly, playbooks, seed):
     random, outcomes, outdated = Random(seed), Counter(), set()
     box, operator = serve_directly(name="oneks", seed={"enabled": False}, wait_timeout=0.2)
     operator.options |= {"control_plane": {"count": 3}, "workers": [{"name": "general", "count": 3, "memory": 1024}]}
@@ -82,7 +109,7 @@ def test_no_vm_that_has_run_ends_without_a_request(serve_directly, seed):
         box.silence()
         if random.random() < 0.4:
             operator.options["workers"][0] |= {"count": random.randint(1, 4), "memory": random.choice([1024, 2048])}
-        playbook, slip = random.choice(PLAYBOOKS), random.choice([*SLIPS, "none", "none"])
+        playbook, slip = random.choice(playbooks), random.choice([*SLIPS, "none", "none"])
         if not ours(box):
             playbook, slip = "site", "none"
         options = {**operator.options, **SLIPS[slip](operator.options)}
@@ -97,9 +124,12 @@ def test_no_vm_that_has_run_ends_without_a_request(serve_directly, seed):
         earlier = box.ended()
         box.before = Cut(random.randrange(25), kills=True) if random.random() < 0.3 else None
         with suppress(Failed):
-            getattr(operator, playbook)(**options, **extra)
+            play(operator, playbook, options | extra)
             outcomes["finished"] += 1
         box.before = None
+        if playbook == "transfer":  # Finish it and take it back, so that later turns have their deployment.
+            operator.outcome(TRANSFER, new_owner="tenant")
+            operator.outcome(TRANSFER, owner="tenant", new_owner="oneadmin")
         box.settle()
 
         for vm in (vm for vm in box.ended().values() if vm.id not in earlier and vm.has_run):
