@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -72,11 +73,9 @@ def _deployment_rows() -> Iterator[Row]:
 
 
 def _crowd_rows() -> Iterator[Row]:
-    with sandbox() as front_end:
-        alone = Playbooks(front_end).deploy(_USUAL_WORKERS)
     for images in (100, 1000):
-        with sandbox(images=images) as front_end:
-            seconds = Playbooks(front_end).deploy(_USUAL_WORKERS)
+        with sandbox(images=images) as crowded, sandbox() as empty:
+            seconds, alone = Playbooks(crowded).deploy_beside(Playbooks(empty), _USUAL_WORKERS)
         yield _row(f"Deploy 33 nodes among {images:,} images and templates", seconds, "with none", alone)
     for vms in (200, 2000):
         with sandbox(others=vms, their_owner="oneadmin") as front_end:
@@ -116,6 +115,8 @@ def main() -> None:
     real.add_argument("--template", help="a VM template, with which to time community.general.one_vm too")
     real.add_argument("--workers", nargs="+", type=int, default=(3, _USUAL_WORKERS), help="the sizes to deploy")
     options = parser.parse_args()
+    # Many container images set it. pip has compiled the peers' code, so only ours would be compiled in every run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if options.variables:
         rows = _real_rows(front_ends.real(options.variables), options.workers, options.template)
     else:

@@ -37,11 +37,10 @@ class Playbooks:
         return self._beside_a_ping(lambda: self._run("oneks.cluster.site", wrong, status=2))
 
     def deploy(self, workers: int) -> float:
-        times = []
-        for _repeat in range(_DEPLOYMENTS):
-            with self._deployed(workers) as seconds:
-                times.append(seconds)
-        return statistics.median(times)
+        return statistics.median(self._deploy_once(workers) for _repeat in range(_DEPLOYMENTS))
+
+    def deploy_beside(self, peer: Playbooks, workers: int) -> tuple[float, float]:
+        return _in_turns(lambda: self._deploy_once(workers), lambda: peer._deploy_once(workers))
 
     def repeat(self, workers: int) -> tuple[float, float]:
         with self._deployed(workers):
@@ -82,6 +81,10 @@ class Playbooks:
             finally:
                 self._play(tasks(("servers", 0), ("workers", 0)))
         return statistics.median(times)
+
+    def _deploy_once(self, workers: int) -> float:
+        with self._deployed(workers) as seconds:
+            return seconds
 
     @contextmanager
     def _deployed(self, workers: int) -> Iterator[float]:
