@@ -6,7 +6,7 @@ import pytest
 
 from plugins.module_utils.errors import OneksError
 from plugins.module_utils.kubernetes.api import Api
-from plugins.module_utils.kubernetes.nodes import drain, leave_etcd, read_node
+from plugins.module_utils.kubernetes.nodes import drain, leave_etcd, read_node, stop_listeners
 from plugins.module_utils.waiter import Waiter
 from tests.support.clouds import workers
 from tests.support.kube import ImitationKubernetes, RealKubernetes
@@ -77,6 +77,30 @@ def test_the_volumes_of_a_dead_node_are_not_awaited(kubernetes):
     kubernetes.set_ready("node", False)
     drain_node(kubernetes, 0.2)
     assert not kubernetes.api.items("/api/v1/pods")
+
+
+def ingress_pod(uid):
+    made = pod("ingress", uid=uid, ownerReferences=[{"kind": "DaemonSet"}])
+    made["spec"]["containers"][0]["ports"] = [{"containerPort": 8000, "hostPort": 80}]
+    return made
+
+
+def test_the_pod_that_a_daemon_set_starts_next_is_not_awaited(kubernetes):
+    kubernetes.api.create(PODS, ingress_pod("first"))
+
+    def start_the_next(_method, _path):
+        kubernetes.objects.setdefault(f"{PODS}/ingress", ingress_pod("next"))
+
+    kubernetes.refuse = start_the_next
+    stop_listeners(kubernetes.api, WAITER, [read_node(kubernetes.api, "node")], [80], 0.2)
+    assert kubernetes.objects[f"{PODS}/ingress"]["metadata"]["uid"] == "next"
+
+
+def test_the_ingress_of_a_dead_node_is_not_awaited(kubernetes):
+    kubernetes.api.create(PODS, ingress_pod("first"))
+    kubernetes.set_ready("node", False)
+    stop_listeners(kubernetes.api, WAITER, [read_node(kubernetes.api, "node")], [80], 0.2)
+    assert f"{PODS}/ingress" in kubernetes.objects
 
 
 @pytest.mark.parametrize("failure", ["500", "silence"])

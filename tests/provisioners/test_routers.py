@@ -12,6 +12,7 @@ from tests.support.operator import Failed
 from tests.support.plans import assert_the_plan_is_the_run, change_in
 
 SERVER, ROUTER = "shop-control-plane-0", "shop-router-0"
+PODS = "/api/v1/namespaces/default/pods"
 
 
 def address(made, name):
@@ -204,9 +205,10 @@ def test_a_node_gets_no_requests_while_it_is_changed_in_place(world):
     assert live_back_ends(made, router)[80] == set(both)
 
 
-def put_a_pod_on(made, node):
-    pod = {"metadata": {"name": "web", "namespace": "default"}, "spec": {"nodeName": node}}
-    made.kubernetes.api.create("/api/v1/namespaces/default/pods", pod)
+def put_a_pod_on(made, node, name="web", owner="ReplicaSet", port=None):
+    metadata = {"name": name, "namespace": "default", "ownerReferences": [{"kind": owner}]}
+    containers = [{"ports": [{"hostPort": port} if port else {"containerPort": 80}]}]
+    made.kubernetes.api.create(PODS, {"metadata": metadata, "spec": {"nodeName": node, "containers": containers}})
 
 
 WITH_AN_INGRESS = {"workers": [workers(2)], "kubernetes": {"ingress": {"ports": [80]}}, "seed": {"enabled": False}}
@@ -237,6 +239,29 @@ class TestADrain:
         work(made.operator)
         assert was_served[-1] is False
 
+    @pytest.mark.parametrize("owner", ["DaemonSet", "ReplicaSet"])
+    def test_the_ingress_stops_after_the_router_has_dropped_the_node_and_before_the_vm(self, built_world, work, owner):
+        made = built_world(**WITH_AN_INGRESS)
+        router, vm = named(made.box, "shop-router-0"), named(made.box, "shop-general-1")
+        leaving, delays, seen = address(made, vm.name), iter(range(4)), []
+        put_a_pod_on(made, vm.name, "ingress", owner, port=80)
+        put_a_pod_on(made, vm.name, "exporter", "DaemonSet", port=9100)
+        put_a_pod_on(made, "shop-general-0", "ingress-elsewhere", owner, port=80)
+
+        def note_each_end(method, path):
+            if method in ("DELETE", "POST") and path.startswith(PODS):
+                seen.append((path.split("/")[6], leaving in live_back_ends(made, router)[80]))
+
+        def note_the_stop_and_delay_the_router(call):
+            if call.method == "vm.action" and call.args[0] in ("terminate-hard", "poweroff"):
+                seen.append("the VM stops")
+            is_to_the_router = call.method == "vm.exec" and call.args[0] == router.id
+            return Fault.RESET if is_to_the_router and next(delays, None) is not None else None
+
+        made.kubernetes.refuse, made.box.before = note_each_end, note_the_stop_and_delay_the_router
+        work(made.operator)
+        assert seen == [("ingress", False), "the VM stops"]
+
     def test_a_node_that_cannot_be_drained_gets_requests_again(self, built_world, work):
         made = built_world(**WITH_AN_INGRESS)
         made.setting(drain_timeout=1)
@@ -247,6 +272,39 @@ class TestADrain:
             work(made.operator)
         assert staying in live_back_ends(made, router)[80]
         assert staying in back_ends(router)[80]
+
+
+def test_an_ingress_that_does_not_stop_in_time_is_a_warning(built_world):
+    made = built_world(**WITH_AN_INGRESS)
+    made.setting(drain_timeout=1)
+    put_a_pod_on(made, "shop-general-1", "ingress", "DaemonSet", port=80)
+    pod = made.kubernetes.objects[f"{PODS}/ingress"]
+
+    def keep_it(_method, _path):
+        made.kubernetes.objects[f"{PODS}/ingress"] = pod
+
+    made.kubernetes.refuse = keep_it
+    assert DRAINS["replace"](made.operator)["warnings"] == [
+        "Connections to shop-general-1 may be cut. "
+        "Nothing has progressed for 1 seconds: pod default/ingress is closing its connections."
+    ]
+
+
+def test_the_ingress_of_a_vm_that_has_just_gone_off_is_not_awaited(built_world):
+    made = built_world(**WITH_AN_INGRESS)
+    put_a_pod_on(made, "shop-general-1", "ingress", "DaemonSet", port=80)
+    made.box.call("vm.action", "poweroff", named(made.box, "shop-general-1").id)
+    made.box.settle()
+    made.kubernetes.set_ready("shop-general-1", True)
+    DRAINS["scale down"](made.operator)
+    assert f"{PODS}/ingress" in made.kubernetes.objects
+
+
+def test_a_new_version_in_place_leaves_the_ingress_running(built_world):
+    made = built_world(**WITH_AN_INGRESS)
+    put_a_pod_on(made, "shop-general-1", "ingress", "DaemonSet", port=80)
+    assert made.operator.upgrade(kubernetes_version="v1.34.9", in_place=True)["changed"]
+    assert f"{PODS}/ingress" in made.kubernetes.objects
 
 
 def test_a_new_worker_begins_its_join_before_the_router_has_answered(built_world):

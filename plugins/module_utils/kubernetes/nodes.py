@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -184,6 +184,29 @@ def drain(api: Api, waiter: Waiter, node: Node, seconds: float) -> None:
         raise OneksError(f"{node.name} cannot be drained, so its VM stays. {cause}") from None
 
 
+def drain_closes(api: Api, node: Node, ports: Collection[int]) -> bool:
+    """Whether a drain evicts a pod that listens on one of these ports of the node."""
+    return any(map(_must_leave, _listeners(api, node, ports)))
+
+
+def stop_listeners(api: Api, waiter: Waiter, nodes: Iterable[Node], ports: Collection[int], seconds: float) -> None:
+    """Lets a DaemonSet's pods at these ports finish their requests and close their connections.
+
+    A drain leaves them, and the end of their VM would leave each client waiting. The DaemonSet may start new ones.
+    """
+    ready = [node for node in nodes if node.is_ready]
+    pods = [pod for node in ready for pod in _listeners(api, node, ports) if _is_a_daemon(pod)]
+    for pod in pods:
+        api.delete(_path_of(pod))  # No disruption budget can save a pod whose VM stops.
+
+    def outstanding() -> list[str]:
+        now = {_identity(pod) for node in ready for pod in _listeners(api, node, ports)}
+        return [f"pod {_name_of(pod)} is closing its connections" for pod in pods if _identity(pod) in now]
+
+    if pods:
+        waiter.until(outlasting_outages(outstanding), seconds)
+
+
 def losses_of_draining(api: Api, node: Node) -> list[str]:
     """Returns a sentence for each kind of pod that kubectl evicts only when it is forced to."""
     pods = [pod for pod in _pods_on(api, node) if _must_leave(pod)]
@@ -228,6 +251,20 @@ def delete_node(api: Api, waiter: Waiter, node: Node, seconds: float) -> None:
 
 def _pods_on(api: Api, node: Node) -> list[Object]:
     return api.items("/api/v1/pods", fieldSelector=f"spec.nodeName={node.name}")
+
+
+def _listeners(api: Api, node: Node, ports: Collection[int]) -> list[Object]:
+    return [pod for pod in _pods_on(api, node) if not _has_ended(pod) and _host_ports(pod).intersection(ports)]
+
+
+def _host_ports(pod: Object) -> set[int]:
+    """Kubernetes also fills them in for a pod that uses its node's network."""
+    containers = pod["spec"].get("containers") or []
+    return {port["hostPort"] for container in containers for port in container.get("ports") or [] if "hostPort" in port}
+
+
+def _path_of(pod: Object) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
 
 
 def _name_of(pod: Object) -> str:
@@ -275,19 +312,20 @@ def _has_ended(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
+def _is_a_daemon(pod: Object) -> bool:
+    return any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences") or [])
+
+
 def _must_leave(pod: Object) -> bool:
-    metadata = pod["metadata"]
-    is_daemon = any(owner["kind"] == "DaemonSet" for owner in metadata.get("ownerReferences") or [])
-    is_static = "kubernetes.io/config.mirror" in (metadata.get("annotations") or {})
-    return not (is_daemon or is_static or _has_ended(pod))
+    is_static = "kubernetes.io/config.mirror" in (pod["metadata"].get("annotations") or {})
+    return not (_is_a_daemon(pod) or is_static or _has_ended(pod))
 
 
 def _evict(api: Api, pod: Object) -> str | None:
     """Evicts the pod, or returns why that must wait: a PodDisruptionBudget, or a namespace that is being deleted."""
     metadata = {key: pod["metadata"][key] for key in ("namespace", "name")}
-    path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction"
     try:
-        api.create(path, {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata})
+        api.create(f"{_path_of(pod)}/eviction", {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata})
     except ApiError as error:
         if error.status != HTTPStatus.TOO_MANY_REQUESTS and "NamespaceTerminating" not in error.causes:
             raise

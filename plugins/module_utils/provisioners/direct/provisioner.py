@@ -8,7 +8,8 @@ from functools import partial
 
 from ...cloud.tags import Key
 from ...cloud.vms import Vm
-from ...errors import OneksError
+from ...clusters.control_plane import is_working
+from ...errors import OneksError, Stalled
 from ...kubernetes.api import Api, ApiError
 from ...kubernetes.nodes import (
     VM_ID,
@@ -16,9 +17,11 @@ from ...kubernetes.nodes import (
     cordon,
     delete_node,
     drain,
+    drain_closes,
     leave_etcd,
     losses_of_draining,
     read_nodes,
+    stop_listeners,
     uncordon,
 )
 from ...lifecycle.gate import changes_of, confirm, end_vms
@@ -34,6 +37,7 @@ from ...placement.verdict import PlannedVm
 from ...spec.model import CONTROL_PLANE, ROUTER, SEED
 from ...spec.rke2_options import agreed_text
 from ...waiter import Task
+from ...wording import listed
 from ..access import kubeconfig_file, nodes_of
 from ..base import WithKubernetes
 from ..labelling import is_up, label_steps, node_of, node_vms
@@ -100,25 +104,23 @@ class Direct(WithKubernetes):
             await_routers(self.access.guests, context, leaving=() if predecessor is None else [predecessor])
 
     def drain(self, context: Context, vm: Vm) -> None:
-        waiter, seconds = self.run.waiter, context.deployment.kubernetes.ready_timeout
         if vm.group == ROUTER:
             await_routers(self.access.guests, context, leaving=[vm.id])
         elif vm.marks.has_joined and (node := node_of(vm, read_nodes(api := self.access.api(context)))):
             if vm.group == CONTROL_PLANE:  # Its API gets requests until just before it stops.
                 self._drain(context, api, [node])
-                return
-            try:
-                with waiter.meanwhile(self._diverting(context, vm, is_away=True), seconds):
-                    self._drain(context, api, [node])
-            except OneksError:
-                with suppress(OneksError):
-                    waiter.finish(self._diverting(context, vm, is_away=False), seconds)
-                raise
+            else:
+                diverting_it = partial(self._diverting, context, vm)
+                self._drain_and_divert(context, api, [node], diverting_it(is_away=True), diverting_it(is_away=False))
 
     def wind_down(self, context: Context, vm: Vm) -> None:
-        if vm.group == CONTROL_PLANE and vm.marks.has_joined:
+        if not vm.marks.has_joined:
+            return
+        if vm.group == CONTROL_PLANE:
             seconds = context.deployment.kubernetes.ready_timeout
             self.run.waiter.finish(self._diverting(context, vm, is_away=True), seconds)
+        self._close_connections(context, self.access.api(context), [vm])
+        if vm.group == CONTROL_PLANE:
             pause_server(self.access.guests, context, vm)
 
     def bring_back(self, context: Context, vm: Vm, version: str | None) -> None:
@@ -201,16 +203,12 @@ class Direct(WithKubernetes):
         api = self.access.api(context, without=gone)
         known, seconds = read_nodes(api), context.deployment.kubernetes.drain_timeout
         nodes = {item.vm: node for item in removals if (node := node_of(item.vm, known))}
-        waiter, patience = self.run.waiter, context.deployment.kubernetes.ready_timeout
-        try:
-            with waiter.meanwhile(changing_back_ends(self, context, without=gone), patience):
-                self._drain(context, api, list(nodes.values()))
-        except OneksError:
-            with suppress(OneksError):  # These VMs stay, so they get requests again.
-                waiter.finish(changing_back_ends(self, context, set(gone) - {item.vm for item in removals}), patience)
-            raise
+        dropping = changing_back_ends(self, context, without=gone)
+        undoing = changing_back_ends(self, context, without=set(gone) - {item.vm for item in removals})
+        self._drain_and_divert(context, api, list(nodes.values()), dropping, undoing)
         # The router's check would still find the port of a server whose etcd has stopped.
         restart_balancers(self, context, without=gone)
+        self._close_connections(context, api, nodes)
         self.access.repoint_the_kubeconfig(context, api)
         for vm, node in nodes.items():
             if vm.group == CONTROL_PLANE:
@@ -219,8 +217,35 @@ class Direct(WithKubernetes):
                     leave_etcd(api, self.run.waiter, node, seconds)
         end_vms(self.run, removals)
         for node in nodes.values():
-            delete_node(api, waiter, node, seconds)
+            delete_node(api, self.run.waiter, node, seconds)
         await_contexts(self.run, context.owned.vms_of(ROUTER))
+
+    def _drain_and_divert(
+        self, context: Context, api: Api, nodes: Sequence[Node], dropping: Task[None], undoing: Task[None]
+    ) -> None:
+        """The routers drop the nodes meanwhile. If the drain fails the VMs stay, so they get requests again."""
+        waiter, seconds = self.run.waiter, context.deployment.kubernetes.ready_timeout
+        ports = _ingress_ports(context)
+        try:
+            if ports and any(drain_closes(api, node, ports) for node in nodes):
+                waiter.finish(dropping, seconds)
+            with waiter.meanwhile(dropping, seconds):
+                self._drain(context, api, nodes)
+        except OneksError:
+            with suppress(OneksError):
+                waiter.finish(undoing, seconds)
+            raise
+
+    def _close_connections(self, context: Context, api: Api, vms: Collection[Vm]) -> None:
+        """For VMs that are about to stop, and that the router sends nothing new. They stop even if this fails."""
+        if not (ports := _ingress_ports(context)):
+            return
+        try:
+            known = read_nodes(api)
+            nodes = filter(None, (node_of(vm, known) for vm in vms if is_working(context.snapshot, vm)))
+            stop_listeners(api, self.run.waiter, nodes, ports, context.deployment.kubernetes.drain_timeout)
+        except (ApiError, Stalled) as error:
+            self.run.journal.warnings.append(f"Connections to {listed(vm.name for vm in vms)} may be cut. {error}")
 
     def _drain(self, context: Context, api: Api, nodes: Sequence[Node]) -> None:
         try:
@@ -274,3 +299,8 @@ class Direct(WithKubernetes):
     def _retire(self, context: Context, retirement: Removal) -> None:
         probe(self.access.guests, context, retirement.vm, ["api"])
         end_vms(self.run, [retirement])
+
+
+def _ingress_ports(context: Context) -> Collection[int]:
+    ingress = context.deployment.kubernetes.ingress
+    return ingress.ports if ingress else ()
