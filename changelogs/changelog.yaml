@@ -273,7 +273,8 @@ releases:
           the plan did not have.
         - The role ``front_end`` gives the OneKS server flavours with a policy, and
           refuses a cluster there before any VM exists.
-        - The router keeps serving while nodes come and go.
+        - The router keeps serving while nodes come and go, and tries another node
+          if one refuses. A node's ingress finishes its requests before the VM stops.
       minor_changes:
         - A name is enough for a deployment whose variables are stored, and for a
           stock cluster. ``site`` remembers a survey's answers.

@@ -182,6 +182,16 @@ def test_the_standby_knows_the_back_ends_when_it_takes_over(world):
     assert lines[:2] == ['export A="1"', f'export ONEAPP_VNF_HAPROXY_LB0_SERVER0_HOST="{address(made, SERVER)}"']
 
 
+def test_both_routers_retry_on_another_node_from_the_first_start_of_haproxy_and_keep_an_edit(world):
+    made = world(router={"count": 2})
+    made.operator.role("seed")
+    files = [made.guests.root(vm) / "etc/haproxy/oneks.cfg" for vm in ours(made.box, "router")]
+    assert ["option redispatch 1" in file.read_text().splitlines() for file in files] == [True, True]
+    files[0].write_text("# Edited.\n")
+    made.operator.role("control_plane")
+    assert files[0].read_text() == "# Edited.\n"
+
+
 def test_the_context_stays_if_haproxy_cannot_be_told(world):
     made = world()
     made.operator.role("seed")
