@@ -180,6 +180,10 @@ class Snapshot:
     def hosts(self) -> dict[int, Host]:
         return self._pool("hostpool.info", self._host)
 
+    def host_of(self, vm: Vm) -> Host | None:
+        """None for a VM that is on no host, or on one that is hidden from the user."""
+        return None if vm.host_id is None else self.hosts.get(vm.host_id)
+
     @cached_property
     def zombies(self) -> dict[int, list[Host]]:
         """The hosts that report a guest as a zombie, by the id of its VM."""
@@ -202,6 +206,9 @@ class Snapshot:
     @cached_property
     def datastores(self) -> dict[int, Datastore]:
         return self._pool("datastorepool.info", Datastore.read)
+
+    def datastore_of(self, vm: Vm) -> Datastore | None:
+        return None if vm.datastore_id is None else self.datastores.get(vm.datastore_id)
 
     @cached_property
     def networks(self) -> dict[int, Network]:

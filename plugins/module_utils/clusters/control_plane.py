@@ -21,7 +21,7 @@ def majority(members: int) -> int:
 
 def is_unreachable(snapshot: Snapshot, vm: Vm) -> bool:
     """OpenNebula goes on calling a VM RUNNING while its host is offline, and for a moment after it has failed."""
-    host = None if vm.host_id is None else snapshot.hosts.get(vm.host_id)
+    host = snapshot.host_of(vm)
     return vm.state == "UNKNOWN" or (host is not None and not host.is_reachable)
 
 

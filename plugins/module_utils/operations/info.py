@@ -66,8 +66,8 @@ def list_nodes(
             continue
         if deployments and vm.tag.deployment not in deployments:
             continue
-        host = snapshot.hosts.get(vm.host_id) if attributes and vm.host_id is not None else None
-        datastore = None if vm.datastore_id is None else snapshot.datastores.get(vm.datastore_id)
+        host = snapshot.host_of(vm) if attributes else None
+        datastore = snapshot.datastore_of(vm)
         node = vm_result(vm, snapshot)
         # Anyone who owns a VM can name it, and Ansible may take a host's name for a template.
         name = re.sub(r"[^\w.-]", "_", vm.name)

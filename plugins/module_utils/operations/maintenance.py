@@ -75,7 +75,7 @@ def _unmet_requests(run: Run, context: Context, plan: RebalancePlan) -> Iterator
         if vm.id in planned:
             continue
         yield f"{vm.name} was not recovered."
-        host = context.host_of(vm)
+        host = context.snapshot.host_of(vm)
         if host and not (host.trouble or plan.left):  # No rule is broken, so no other line has the reason.
             yield f"It is in state {vm.state} on host {host}, which answers. `onevm show {vm.id}` has the cause."
 

@@ -134,7 +134,7 @@ class Upkeep:
             yield from moves.moving_steps(context, members, plan.moves)
 
     def _keeps_returning(self, context: Context, vm: Vm) -> bool:
-        host = context.host_of(vm)
+        host = context.snapshot.host_of(vm)
         if vm.history_length <= _MOST_RETURNS_IN_AN_HOUR or (host and host.trouble):
             return False
         arrivals = context.snapshot.vm_with_history(vm.id).arrivals

@@ -123,7 +123,7 @@ def _unwell(context: Context, members: Members) -> Iterator[tuple[Vm, Finding]]:
         for vm in members.kept[group.name]:
             if zombie := zombie_of(context.snapshot, vm):
                 yield vm, Finding("hosts", group.path, zombie.message, zombie.hint)
-            elif (host := context.host_of(vm)) and host.trouble:
+            elif (host := context.snapshot.host_of(vm)) and host.trouble:
                 yield vm, _to_rebalance(Violation(group.path, (vm,), f"{vm.name} is on {host.trouble} host {host}."))
             elif not vm.is_running:
                 yield vm, Finding("hosts", group.path, f"{vm.name} is in state {vm.state}.", recovery_hint(vm))

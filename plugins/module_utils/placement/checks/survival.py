@@ -39,7 +39,7 @@ def check_domains_are_known(context: Context, members: Members, findings: Findin
     kind = context.deployment.survive
     if not kind.isupper():
         return
-    hosts = dict.fromkeys(context.host_of(vm) for vms in members.kept.values() for vm in vms)
+    hosts = dict.fromkeys(context.snapshot.host_of(vm) for vms in members.kept.values() for vm in vms)
     unknown = [host for host in hosts if host and not host.attribute(kind)]
     if unknown and not was_proved(context):
         message = f"Deployment {context.owned.name} has VMs on hosts without the attribute {kind}: {listed(unknown)}."

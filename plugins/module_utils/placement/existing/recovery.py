@@ -57,7 +57,7 @@ def _way_back(snapshot: Snapshot, vm: Vm, host: Named) -> str:
     stop = f"On {host.name}, run `virsh shutdown one-{vm.id}`."
     if vm.is_running:
         return f"Look again in three minutes, when both hosts have reported. If both do run it, keep one. {stop}"
-    datastore = snapshot.datastores.get(vm.datastore_id or 0)
+    datastore = snapshot.datastore_of(vm)
     if datastore is None or datastore.is_shared:
         return f"{stop} Once it is off, run `onevm resume {vm.id}`."
     copy = f"copy the folder datastores/{datastore.id}/{vm.id} to {vm.host_name}, since it has the newest disks"

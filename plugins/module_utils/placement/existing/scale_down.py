@@ -95,7 +95,7 @@ def choose_surplus(context: Context, group: Group, vms: Sequence[Vm], count: int
     lost_together = Counter(lost_with.values())
 
     def criteria(vm: Vm) -> _Criteria:
-        spot, host = spots.get(vm), context.host_of(vm)
+        spot, host = spots.get(vm), context.snapshot.host_of(vm)
         if spot is None:
             return _Criteria(has_never_run=not vm.has_run, is_on_no_host=True, number=vm.index or 0)
         crowd, weight = in_domain[spot.domain], weights.get(spot.cluster)

@@ -43,7 +43,7 @@ def misplaced(context: Context, group: Group, vms: Sequence[Vm]) -> Iterator[Vio
     ]
     sites = context.sites(group)
     for vm in vms:
-        site, host = context.site_in(group, vm.cluster_id), context.host_of(vm)
+        site, host = context.site_in(group, vm.cluster_id), context.snapshot.host_of(vm)
         if site is None:
             if sites:
                 where, wanted = context.snapshot.cluster(vm.cluster_id or 0), listed((s.cluster for s in sites), "or")

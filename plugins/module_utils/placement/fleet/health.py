@@ -111,7 +111,7 @@ def failed_hosts(snapshot: Snapshot) -> list[str]:
     """Returns their names. A host that is offline, and has no VM, is only out of service."""
     failed = {host.name for host in snapshot.hosts.values() if host.trouble == "failed"}
     for vm in (vm for vm in snapshot.every_vm if vm.host_id is not None and is_unreachable(snapshot, vm)):
-        host = snapshot.hosts.get(vm.host_id or 0)
+        host = snapshot.host_of(vm)
         if host is None or host.trouble:
             failed.add(host.name if host else vm.host_name)
     return sorted(failed)

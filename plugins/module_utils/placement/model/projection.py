@@ -27,19 +27,19 @@ _BLANK = ET.Element("VM")
 def projected(context: Context, gone: Collection[Vm], added: Sequence[Vm]) -> Context:
     """A VM that changes or moves is in both."""
     hosts = dict(context.snapshot.hosts)
+    snapshot = copy(context.snapshot)
+    snapshot.hosts = hosts
     gone_ids = {vm.id for vm in gone}
     for vm in gone:
-        if host := context.host_of(vm) and hosts[vm.host_id or 0]:
+        if host := snapshot.host_of(vm):
             devices = tuple(replace(item, vm_id=-1) if item.vm_id == vm.id else item for item in host.pci)
             stays = any(other.id == vm.id for other in added)
             hosts[host.id] = _with_room(host if stays else replace(host, pci=devices), vm, 1)
     for vm in added:
-        if host := context.host_of(vm) and hosts[vm.host_id or 0]:
+        if host := snapshot.host_of(vm):
             if vm.id not in gone_ids:
                 host = after_hosting(host, [context.deployment.group(vm.group)])
             hosts[host.id] = _with_room(host, vm, -1)
-    snapshot = copy(context.snapshot)
-    snapshot.hosts = hosts
     owned = context.owned.at(snapshot)
     vms = [*(vm for vm in context.owned.vms if vm.id not in gone_ids), *added]
     # In the order of their ids, as a listing has them. A planned VM is newer than any other.

@@ -66,7 +66,7 @@ def placed_members(context: Context, kept: Mapping[str, Sequence[Vm]]) -> dict[V
 
 def held_by(context: Context, hardware: Hardware, group: Group, vm: Vm) -> Uses:
     """The CPU, memory and devices that the VM takes from its host."""
-    host = context.host_of(vm)
+    host = context.snapshot.host_of(vm)
     uses = hardware.uses(group, host) if host and vm.pci_count == len(group.pci) else ()
     devices = (use for use in uses if use[0][0] == "pci")
     return (("cpu", vm.host_id), vm.cpu), (("memory", vm.host_id), vm.memory), *devices

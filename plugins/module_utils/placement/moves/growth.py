@@ -22,7 +22,7 @@ from ..resolve.context import Context
 from ..resolve.shared_limits import SharedLimit, find_limits, quota_limits
 from ..solver.problem import Resource
 from ..solver.survival import Failure
-from .migrations import datastore_of, uses_on
+from .migrations import uses_on
 from .mobility import Mobility
 from .model import MoveModel
 from .request import Move, within_the_time
@@ -48,7 +48,7 @@ def plan_growth(
             peak = max(peak, needed)
         if peak > max(0, limit.free):
             findings.error(limit.check, limit.path, *limit.shortfall(peak, max(0, limit.free)))
-    if len(seen := [vm for vm in outcomes if context.host_of(vm)]) < len(outcomes):
+    if len(seen := [vm for vm in outcomes if context.snapshot.host_of(vm)]) < len(outcomes):
         findings.skip("hosts", f"User {context.snapshot.caller.name} may not list hosts, so their room is unknown.")
     room = _Room(context, MoveModel.of(mobility), deadline)
     with within_the_time("room"):
@@ -110,7 +110,7 @@ class _Room:
         return self._context.snapshot.hosts[self._placement.vms[self._model.index_of[vm.id]].spot.host]
 
     def _growth(self, vm: Vm, after: Vm) -> dict[Resource, int]:
-        host, datastore = self._host(vm), datastore_of(self._context.snapshot, vm)
+        host, datastore = self._host(vm), self._context.snapshot.datastore_of(vm)
         growth = Counter(dict(uses_on(host, after, datastore)))
         growth.subtract(dict(uses_on(host, vm, datastore)))
         return growth

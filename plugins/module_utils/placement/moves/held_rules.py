@@ -121,7 +121,7 @@ def why_closed(snapshot: Snapshot, host: Host, requirements: str, membership: tu
 
 def platform_of(snapshot: Snapshot, vm: Vm) -> Hashable:
     """Returns all that `why_unfit` goes by, so that VMs which are alike are judged once."""
-    source = snapshot.hosts.get(vm.host_id or 0)
+    source = snapshot.host_of(vm)
     if source is None:
         return None
     return tuple(map(source.attribute, _PLATFORM)), vm.automatic_requirements, tuple(_guest_needs(vm, source))

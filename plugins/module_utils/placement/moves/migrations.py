@@ -15,10 +15,6 @@ from ..filters.candidates import local_disk
 from ..solver.problem import Uses
 
 
-def datastore_of(snapshot: Snapshot, vm: Vm) -> Datastore | None:
-    return None if vm.datastore_id is None else snapshot.datastores.get(vm.datastore_id)
-
-
 def clusters_in_reach(snapshot: Snapshot, vm: Vm, datastore: Datastore) -> frozenset[int]:
     """A migration keeps the VM's datastore, networks and images, so the new host must have them all."""
     images = (snapshot.images.get(disk.image_id) for disk in vm.disks if disk.image_id is not None)
@@ -41,7 +37,7 @@ def why_not_migratable(snapshot: Snapshot, vm: Vm, is_presumed_dead: bool) -> st
     """Returns why OpenNebula cannot take the VM to any other host, or the empty text."""
     if vm.pci_count or vm.is_pinned:
         return f"It {'has a PCI device' if vm.pci_count else 'is pinned'}, so it cannot be migrated."
-    if (datastore := datastore_of(snapshot, vm)) is None:
+    if (datastore := snapshot.datastore_of(vm)) is None:
         return f"Its system datastore {vm.datastore_id} is gone."
     if not (is_presumed_dead and is_unreachable(snapshot, vm)):
         return why_not_at_rest(snapshot, vm)
@@ -58,7 +54,7 @@ def step_before_a_restart(snapshot: Snapshot, vm: Vm) -> str:
 
     OpenNebula does not monitor an offline host, so its VMs read RUNNING for good.
     """
-    host = snapshot.hosts.get(vm.host_id or 0)
+    host = snapshot.host_of(vm)
     if not (host and host.trouble == "offline" and vm.state == "RUNNING"):
         return ""
     if why_not_migratable(snapshot, replace(vm, state="UNKNOWN"), is_presumed_dead=True):
@@ -72,7 +68,7 @@ def step_before_a_restart(snapshot: Snapshot, vm: Vm) -> str:
 def why_not_at_rest(snapshot: Snapshot, vm: Vm) -> str:
     if vm.state not in ("RUNNING", "POWEROFF") or vm.is_migrating:
         return f"It is in state {vm.state}. {recovery_hint(vm)}"
-    host = snapshot.hosts.get(vm.host_id or 0)
+    host = snapshot.host_of(vm)
     if not (host and host.is_reachable):
         return f"A move needs its host, which is {host.trouble if host else 'hidden'}. {dead_host_hint(vm)}"
     return ""

@@ -41,7 +41,6 @@ from ..solver.survival import Member
 from .held_rules import REQUIREMENTS, bare_spot, meets, platform_of, why_closed, why_unfit, written_requirements
 from .migrations import (
     clusters_in_reach,
-    datastore_of,
     step_before_a_restart,
     uses_on,
     why_not_at_rest,
@@ -138,7 +137,7 @@ class Mobility:
 
     def why_it_must_leave(self, vm: Vm) -> str:
         """Returns what is the matter with its host, as the end of a sentence."""
-        host = None if vm.host_id is None else self.snapshot.hosts.get(vm.host_id)
+        host = self.snapshot.host_of(vm)
         is_left = self.request.leaves_dead_hosts and is_unreachable(self.snapshot, vm)
         if self.request.applies_policy and host and host.trouble in _ABANDONED and not is_left:
             return host.trouble_in_words
@@ -290,7 +289,7 @@ class Mobility:
             else:
                 choices.destinations[spot] = destination
         offered = {spot.host for spot in choices.destinations}
-        datastore = datastore_of(self.snapshot, vm)
+        datastore = self.snapshot.datastore_of(vm)
         reach = clusters_in_reach(self.snapshot, vm, datastore) if datastore else ()
         for host in self._hosts:
             if host.id in offered:
@@ -333,7 +332,7 @@ class Mobility:
                 yield slot.spot, Destination(slot.without("spread").uses, replaces=True, rank=slot.rank)
 
     def _migrations(self, vm: Vm) -> Iterator[tuple[Spot, Destination]]:
-        hosts, datastore, group = self.snapshot.hosts, datastore_of(self.snapshot, vm), self.group_of(vm)
+        hosts, datastore, group = self.snapshot.hosts, self.snapshot.datastore_of(vm), self.group_of(vm)
         if datastore is None:
             return
         reach = clusters_in_reach(self.snapshot, vm, datastore)
@@ -366,7 +365,7 @@ class Mobility:
     def outdated_rules(self) -> Iterator[tuple[Vm, str]]:
         """Yields the VMs that a rule of ours still ties to a domain that they have left, with the rule that is due."""
         for vm in self.vms:
-            host, group, has = self.snapshot.hosts.get(vm.host_id or 0), self.group_of(vm), written_requirements(vm)
+            host, group, has = self.snapshot.host_of(vm), self.group_of(vm), written_requirements(vm)
             if self.context and host and group and self._has_our_rules(vm) and not meets(host, has):
                 due = rules_for(self.context, group, self.spot(vm)).hosts
                 if due != has and not vm.is_locked:

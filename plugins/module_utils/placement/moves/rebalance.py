@@ -62,7 +62,7 @@ def plan_rebalance(context: Context, mobility: Mobility, deadline: float, begun:
 
 def may_need_moves(context: Context, members: Members, deadline: float) -> bool:
     """A quick test, for a run that looks at every cluster. Where it is false, no rule asks for a move."""
-    hosts = (context.host_of(vm) for vms in members.kept.values() for vm in vms)
+    hosts = (context.snapshot.host_of(vm) for vms in members.kept.values() for vm in vms)
     if any(host and host.trouble == "disabled" for host in hosts) or find_violations(context, members.kept):
         return True
     if any(kept_pending(context, members)):
@@ -130,7 +130,7 @@ def _leftovers(context: Context, mobility: Mobility) -> Iterator[tuple[int, str]
     for vm, host_id, why in left_behind(context.snapshot, context.owned.vms):
         yield host_id, request.unmigratable.get(vm.id, why) if vm.has_failed else why
     for vm in context.owned.vms:
-        host = context.host_of(vm)
+        host = context.snapshot.host_of(vm)
         if host and vm.id not in mobility.governed and (host.id in request.evacuate or host.trouble):
             cause = "it is due to be removed. Run oneks.cluster.site"
             if vm in mobility.members.orphans:
@@ -162,7 +162,7 @@ class _Outcome:
             by_group[vm.group].append(moved)
             if why := mobility.why_it_must_leave(moved):
                 violations.append(
-                    Violation((), (moved,), f"{vm.name} is on host {context.host_of(moved)}, which {why}.")
+                    Violation((), (moved,), f"{vm.name} is on host {context.snapshot.host_of(moved)}, which {why}.")
                 )
         violations += find_violations(context, by_group)
         violations += [item for item in kept_pending(context, mobility.members) if item.vms[0] not in given_room]

@@ -113,9 +113,6 @@ class Context:
         sites = self.sites(group)
         return {site.cluster.id: site.location.weight for site in sites} if len(sites) > 1 else {}
 
-    def host_of(self, vm: Vm) -> Host | None:
-        return None if vm.host_id is None else self.snapshot.hosts.get(vm.host_id)
-
     def spot(self, group: Group, cluster_id: int, host_id: int, datastore_id: int | None) -> Spot:
         """That place, with the domain that it is in for the group's policy."""
         scheduling = group.scheduling

@@ -50,7 +50,7 @@ def domains_of(snapshot: Snapshot, attributes: Iterable[str], vm: Vm) -> list[Do
         return []
     spot = Spot(vm.cluster_id or 0, vm.host_id, vm.datastore_id, None)
     found = [domain_at(snapshot, HOST, spot) or Domain(HOST, vm.host_name)]
-    datastore = snapshot.datastores.get(vm.datastore_id or 0)
+    datastore = snapshot.datastore_of(vm)
     kinds = (*attributes, CLUSTER) if datastore and not datastore.is_shared else (*attributes, CLUSTER, DATASTORE)
     found += filter(None, (domain_at(snapshot, kind, spot) for kind in kinds))
     found += (datastore_domain(snapshot, d.beside_image_in) for d in vm.disks if d.beside_image_in is not None)
