@@ -13,7 +13,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -162,6 +162,7 @@ def outlasting_outages(look: Look) -> Look:
     return outstanding
 
 
+@lru_cache(maxsize=4)  # A run makes a client for each look, and loading the key costs more than a call.
 def _context(kubeconfig: Kubeconfig) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
