@@ -7,6 +7,7 @@ from tests.support.operator import Failed
 
 
 @pytest.mark.parametrize("user", ["oneadmin", "tenant"])
+@pytest.mark.slow
 def test_a_deployment_through_a_follower_makes_each_object_once(serve, user):
     box, operator = serve(user=user, workers=[workers(2)])
     box.become_a_follower()

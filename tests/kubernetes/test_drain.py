@@ -131,6 +131,7 @@ def test_a_read_that_is_told_to_slow_down_is_repeated(kubernetes):
     assert read_node(api, "node")
 
 
+@pytest.mark.slow
 def test_a_drain_names_the_pods_that_lose_something(world):
     made = world(workers=[workers(1)])
     made.operator.site()
@@ -168,6 +169,7 @@ def test_a_pod_of_a_namespace_that_is_being_deleted_is_awaited(stack, tmp_path):
     drain_node(kubernetes)
 
 
+@pytest.mark.slow
 def test_a_node_that_a_finalizer_holds_is_awaited_and_named(built_world):
     made = built_world(workers=[workers(1)], seed={"enabled": False})
     path = "/api/v1/nodes/shop-general-0"

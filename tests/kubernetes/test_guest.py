@@ -112,6 +112,7 @@ def test_the_error_of_an_early_command_is_cleared_and_no_other(bench):
     assert "MIGRATE" in record.user_template["ERROR"]
 
 
+@pytest.mark.slow
 def test_a_stall_on_a_qemu_host_names_the_missing_probe(bench, stack):
     made = bench(spec=cloud([{"attributes": {"IM_MAD": "qemu"}}]))
     made.lose_results(stack)

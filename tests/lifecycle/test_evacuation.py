@@ -275,6 +275,7 @@ def test_another_tools_vm_that_is_locked_stays(serve_directly):
     assert "onevm unlock" in reason
 
 
+@pytest.mark.slow
 def test_a_node_is_drained_and_its_owners_kubeconfig_is_not_written(world):
     here = world(cloud([{"pci": [GPU]}, {"pci": [GPU]}]), workers=with_a_gpu()["workers"])
     here.operator.site()

@@ -19,6 +19,7 @@ def options_in(hint):
 
 
 class TestANewGroupInPlaceOfAnOldOne:
+    @pytest.mark.slow
     def test_the_new_nodes_are_ready_before_an_old_one_is_drained(self, built_world):
         made = built_world(workers=[workers(2)], seed={"enabled": False})
         made.operator.options |= {"workers": [workers(2, "new")], "remove_vanished": True}

@@ -54,6 +54,7 @@ def test_a_failed_live_migration_is_named_and_tried_once_for_each_host(shop):
     assert vm.host_id == source
 
 
+@pytest.mark.slow
 def test_a_failed_migration_is_no_reason_to_replace_a_node(world):
     made = world(workers=[workers(6)], seed={"enabled": False})
     made.operator.site()
@@ -96,6 +97,7 @@ def test_an_audit_fails_for_a_vm_that_hangs(shop, action, state):
     assert f"onevm recover --retry {vm.id}" in error["hint"]
 
 
+@pytest.mark.slow
 def test_a_server_that_is_not_ready_does_not_count_towards_quorum(built_world):
     made = built_world(control_plane={"count": 3}, seed={"enabled": False})
     made.kubernetes.set_ready("shop-control-plane-0", False)

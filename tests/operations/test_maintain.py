@@ -53,6 +53,7 @@ def test_it_migrates_what_breaks_a_policy_and_makes_a_missing_vm_again(built):
     assert_idle(box, admin)
 
 
+@pytest.mark.slow
 def test_a_missing_router_and_node_join_again(built_world):
     world = built_world(workers=[workers(1)])
     for name in ("shop-general-0", "shop-router-0"):

@@ -87,6 +87,7 @@ def test_a_missing_kubeconfig_is_no_change(made):
     assert "Kubernetes was not asked" in plan["msg"]
 
 
+@pytest.mark.slow
 def test_the_loss_of_a_disk_comes_first_with_its_size(made):
     general, data = made.operator.options["workers"]
     general["memory"] = "3G"

@@ -66,6 +66,7 @@ def test_images_are_imported_into_the_target_cluster_first(managed):
     assert server.template.vector("DISK")["DATASTORE_ID"] == "101"
 
 
+@pytest.mark.slow
 def test_scaling_and_a_vanished_group(managed):
     made = managed(workers=[workers(5, policy="balance"), workers(1, "batch")])
     made.operator.site()
@@ -89,6 +90,7 @@ def test_a_failure_at_each_stage_is_named_and_can_be_destroyed(managed, stage):
     assert made.box.objects() == before
 
 
+@pytest.mark.slow
 def test_a_seed_that_cannot_reach_onegate_is_given_up_on(managed):
     made = managed(kubernetes={"ready_timeout": 1})
     made.provider.is_silent = True

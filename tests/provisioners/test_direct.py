@@ -56,6 +56,7 @@ def test_no_secret_is_left_in_a_result_or_a_command(world):
     assert not (made.guests.root(named(made.box, "shop-general-0")) / "etc/rancher/rke2/agent-token").exists()
 
 
+@pytest.mark.slow
 def test_the_options_reach_rke2(world):
     settings = {
         "cni": "Cilium",
@@ -85,6 +86,7 @@ def test_the_options_reach_rke2(world):
     assert router.template.vector("CONTEXT")["ONEAPP_VNF_DNS_NAMESERVERS"] == "198.51.100.2,198.51.100.3"
 
 
+@pytest.mark.slow
 def test_labels_follow_a_migration_and_the_variables(world):
     made = world(workers=[workers(1, spread_by="RACK", policy="balance", labels={"old": "1"}, taints="a:NoSchedule")])
     made.operator.site()
@@ -167,6 +169,7 @@ def test_a_run_with_no_kubeconfig_at_hand_reads_it_from_a_server(built_world):
     assert made.kubeconfig.read_text() == text
 
 
+@pytest.mark.slow
 def test_an_audit_with_no_kubeconfig_reads_one_into_memory(built_world):
     made = built_world()
     made.kubeconfig.unlink()
@@ -234,6 +237,7 @@ def test_scaling_down_drains_first_and_stops_at_a_disruption_budget(world):
     assert [pod["metadata"]["name"] for pod in made.kubernetes.api.items("/api/v1/pods")] == ["daemon"]
 
 
+@pytest.mark.slow
 def test_removing_one_group_drains_it(world):
     made = world(workers=[workers(1), workers(1, "batch")])
     made.operator.site()

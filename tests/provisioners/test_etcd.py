@@ -50,6 +50,7 @@ def test_a_server_is_stopped_and_stays_enabled_before_its_vm_is_switched_off(bui
     assert not any("systemctl disable" in line for line in seen)
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_be_stopped_ends_before_it_leaves_etcd(built_world):
     made = built_world(control_plane={"flavour": "ha"})
     old = named(made.box, OLD)

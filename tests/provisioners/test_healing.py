@@ -37,6 +37,7 @@ def treatments(world):
     return [change["action"] for change in changes if change["action"] in ("reboot", "replace")]
 
 
+@pytest.mark.slow
 def test_it_waits_reboots_waits_and_replaces(sick, later):
     world = sick()
     old = named(world.box, NODE)
@@ -61,6 +62,7 @@ def test_a_node_that_the_reboot_has_cured_is_not_replaced_when_it_falls_sick_aga
     assert treatments(world) == ["reboot"]
 
 
+@pytest.mark.slow
 def test_nothing_is_healed_without_consent(sick, later):
     world = sick(heal=False)
     later()
@@ -92,6 +94,7 @@ def test_nothing_is_healed_while_the_api_is_silent(sick, later, monkeypatch):
     assert "Kubernetes does not answer, so no node is healed" in result["msg"]
 
 
+@pytest.mark.slow
 def test_a_data_disk_is_never_given_up(sick, later):
     world = sick(disks=[{"size": 1024}])
     later()

@@ -25,6 +25,7 @@ def written(folder, name, text):
     return str(folder / name)
 
 
+@pytest.mark.slow
 def test_registries_reach_every_node_and_their_secrets_no_record(world, tmp_path):
     config = {"auth": {"username": "me", "password": PASSWORD}, "tls": {"ca_file": written(tmp_path, "ca.pem", PEM)}}
     mirrors = {"docker.io": {"endpoint": "https://harbor.example.org"}, "*": None}
@@ -73,6 +74,7 @@ def test_a_packaged_chart_becomes_a_helm_chart(world, tmp_path):
     assert base64.b64decode(chart["spec"]["chartContent"]) == (tmp_path / "web-1.2.3.tgz").read_bytes()
 
 
+@pytest.mark.slow
 def test_rke2_is_given_only_the_labels_that_never_change(world):
     made = world(workers=[workers(1, labels={"tier": "web"}, policy="balance", spread_by="RACK")])
     made.operator.site()

@@ -8,6 +8,7 @@ from tests.support.operator import attempt
 HOST, NODES = "oneks.cluster/host", "/api/v1/nodes/"
 
 
+@pytest.mark.slow
 def test_no_new_worker_takes_pods_before_all_have_their_labels(world):
     made = world(workers=[workers(3, policy="spread")])
     states = set()
@@ -34,6 +35,7 @@ def test_a_worker_that_is_late_holds_no_other_back_for_good(world):
     assert taints == {"shop-control-plane-0": 0, "shop-general-0": 0, "shop-general-1": 1}
 
 
+@pytest.mark.slow
 def test_an_evacuation_changes_the_labels_and_nothing_else_of_a_node(built_world):
     made = built_world(workers=[workers(1, labels={"tier": "web"})])
     made.kubeconfig.unlink()
@@ -48,6 +50,7 @@ def test_an_evacuation_changes_the_labels_and_nothing_else_of_a_node(built_world
     assert made.operator.audit(check=True)["compliant"]
 
 
+@pytest.mark.slow
 def test_an_evacuation_that_cannot_reach_kubernetes_says_that_the_labels_are_stale(built_world):
     made = built_world(workers=[workers(1)])
     made.kubernetes.refuse = lambda _method, _path: 503

@@ -297,6 +297,7 @@ def test_no_server_is_touched_for_a_snapshot_that_is_gone_or_too_old(cluster):
     assert not writes(shop.made.box)
 
 
+@pytest.mark.slow
 def test_a_bucket_that_only_the_servers_reach_is_not_checked(cluster):
     shop = cluster(kubernetes={"backup_store": STORE})
     shop.back_up()

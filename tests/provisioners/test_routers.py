@@ -272,6 +272,7 @@ class TestADrain:
         work(made.operator)
         assert seen == [("ingress", False), "the VM stops"]
 
+    @pytest.mark.slow
     def test_a_node_that_cannot_be_drained_gets_requests_again(self, built_world, work):
         made = built_world(**WITH_AN_INGRESS)
         made.setting(drain_timeout=1)
@@ -284,6 +285,7 @@ class TestADrain:
         assert staying in back_ends(router)[80]
 
 
+@pytest.mark.slow
 def test_an_ingress_that_does_not_stop_in_time_is_a_warning(built_world):
     made = built_world(**WITH_AN_INGRESS)
     made.setting(drain_timeout=1)
@@ -393,6 +395,7 @@ def test_the_second_of_a_pair_is_left_alone_while_the_first_has_not_taken_its_co
     assert sum(event.startswith("change") for event in router_events(made)) == 1
 
 
+@pytest.mark.slow
 def test_nothing_is_built_behind_a_router_that_does_not_serve(world):
     made = world(kubernetes={"ready_timeout": 1})
     made.guests.never_ready.add("shop-router-0")
@@ -452,6 +455,7 @@ def test_without_a_router_an_upgrade_points_the_kubeconfig_at_the_new_server(wor
     assert cluster["cluster"]["server"] == f"https://{address(made, 'shop-control-plane-1')}:6443"
 
 
+@pytest.mark.slow
 def test_a_router_takes_other_ssh_keys_with_no_restart(world):
     first, second = "ssh-ed25519 AAAA Ann's A='key", "ssh-ed25519 BBBB bob"
     made = world(kubernetes={"ssh_keys": [first, second]})

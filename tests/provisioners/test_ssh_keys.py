@@ -29,6 +29,7 @@ def keys_in(made, vm, home="root"):
     return set(filter(None, key_file(made, vm, home).read_text().splitlines()))
 
 
+@pytest.mark.slow
 def test_who_has_left_loses_every_vm_and_does_not_come_back_at_the_next_boot(made):
     worker = named(made.box, "shop-general-0")
     write_keys(made, worker, "home/ubuntu", BOB)

@@ -116,6 +116,7 @@ def test_any_input_gives_a_deployment_or_an_error(options):
     assert result.deployment or input_findings(result).errors
 
 
+@pytest.mark.slow
 def test_input_far_past_the_limits_is_refused_under_a_cap_on_memory_and_time():
     program = f"""
 import resource

@@ -123,6 +123,7 @@ def test_a_flavour_that_allows_it_gets_the_sizes_within_its_bounds(stock):
     assert [vm.memory for vm in stock.vms("general")] == [6144] * 2
 
 
+@pytest.mark.slow
 def test_a_group_with_a_count_of_0_is_created_once_it_has_nodes(stock):
     operator = stock.creator(workers=[{**GENERAL, "count": 0}])
     operator.site()
@@ -264,6 +265,7 @@ def test_a_cluster_that_is_stuck_in_that_upgrade_is_not_told_to_recover_now(stoc
         stock.operator(server_url=stock.server.url).upgrade()
 
 
+@pytest.mark.slow
 def test_upgrade_waits_for_a_group_that_the_server_has_not_begun_with(repaired):
     repaired.create(version="v1.33.10", general=1)
     repaired.server.is_slow = lambda group: group.is_to_upgrade
