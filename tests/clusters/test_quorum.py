@@ -103,3 +103,17 @@ def test_a_member_that_may_still_run_is_disturbed_only_once_it_is_presumed_dead(
 def test_an_only_member_that_is_off_is_told_to_run_first(three):
     only = off(three.members[0])
     assert f"Get {only.name} running" in with_members(three, only).why_not_replace(only)
+
+
+def test_a_lost_member_still_counts_when_a_node_is_to_join(three):
+    first, second, _third = three.members
+    assert with_members(three, first, second).why_not_join("control_plane", 3) == ""
+    assert "no quorum" in with_members(three, first).why_not_join("general", 3)
+    assert with_members(three, first).why_not_join("general", 1) == ""
+
+
+def test_only_a_new_member_of_etcd_needs_all_the_others(three):
+    first, *others = three.members
+    one_off = with_members(three, off(first), *others)
+    assert one_off.why_not_join("general", 3) == ""
+    assert "running first" in one_off.why_not_join("control_plane", 3)

@@ -91,6 +91,14 @@ class ControlPlane:
         is_safe = self.can_spare(vm) or 1 < len(self.well) == len(self.members)
         return "" if is_safe else self._risk(vm, "Removing")
 
+    def why_not_join(self, group: str, size: int) -> str:
+        """For a node in place of one that is lost. etcd still counts a lost member, so `size` is the number it had."""
+        if len(self.well) < majority(size):
+            return "etcd has no quorum. Start its nodes again, or run oneks.cluster.restore."
+        if group == CONTROL_PLANE and len(self.well) < len(self.members):
+            return "Get the other control-plane nodes running first."
+        return ""
+
     def _has(self, vm: Vm) -> bool:
         return any(member.id == vm.id for member in self.members)
 

@@ -12,7 +12,7 @@ from ..cloud import kinds, writes
 from ..cloud.tags import Key
 from ..cloud.vms import Vm
 from ..clusters.cluster import BY_COLLECTION, BY_ONEKS
-from ..clusters.control_plane import is_unreachable, is_working, majority
+from ..clusters.control_plane import is_unreachable, is_working
 from ..clusters.opening import OpenCluster, why_closed_to_work
 from ..clusters.owned import OwnedObjects
 from ..clusters.stock.objects import StockObjects
@@ -40,7 +40,7 @@ from ..placement.moves.replacements import Replacements
 from ..placement.moves.request import MoveRequest
 from ..placement.resolve.context import Context
 from ..spec.build import build_kubernetes
-from ..spec.model import CONTROL_PLANE, SEED, Deployment, Group, Heal
+from ..spec.model import CONTROL_PLANE, SEED, Deployment, Heal
 from ..spec.parse import with_changes
 from ..spec.traits import Feature
 from ..wording import counted, listed
@@ -145,6 +145,7 @@ class Upkeep:
         recorded, traits = context.owned.recorded, context.deployment.provisioner
         if not traits.makes_vms or recorded.claim:  # Its first build is not finished.
             return
+        servers = context.deployment.group(CONTROL_PLANE).count
         shrinking = {item.vm.group for item in members.removals if item.cause.is_a_request}
         for group in context.deployment.groups_with_vms:
             name = group.name
@@ -155,7 +156,8 @@ class Upkeep:
             if not (members.wanted[name] or is_unjoined or name in self._filled):
                 continue
             try:
-                _refuse_without_etcd(context, group)
+                if joins and (why := context.control_plane.why_not_join(name, servers)):
+                    raise OneksError(why)
                 steps = list(filling_steps(provisioner, context, name, group.count))
             except AccessError:
                 raise
@@ -211,17 +213,6 @@ def _with_a_kubeconfig(deployment: Deployment, owned: OwnedObjects) -> Deploymen
         own = build_kubernetes({**owned.last_variables, "name": deployment.name}).kubeconfig
         path = own if os.path.isfile(os.path.expanduser(own)) else path
     return with_changes(deployment, {("kubernetes", "kubeconfig"): path})
-
-
-def _refuse_without_etcd(context: Context, group: Group) -> None:
-    """A new node needs etcd's quorum to join. etcd takes a new member only while the others are well."""
-    if not (context.deployment.provisioner.installs_rke2 and group.is_node):
-        return
-    control_plane = context.control_plane
-    if len(control_plane.well) < majority(context.deployment.group(CONTROL_PLANE).count):
-        raise OneksError("etcd has no quorum. Start its nodes again, or run oneks.cluster.restore.")
-    if group.role == CONTROL_PLANE and len(control_plane.well) < len(control_plane.members):
-        raise OneksError("Get the other control-plane nodes running first.")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from ...cloud.vms import Vm
 from ...clusters.control_plane import majority
-from ...clusters.records import UnreadableRecord, stored_deployment
+from ...clusters.records import UnreadableRecord
 from ...findings import Finding
 from ...spec.model import CONTROL_PLANE, ROUTER, SEED, SURVIVE, WORKER, Group
 from ...wording import counted, cpus, listed, size
@@ -88,9 +88,9 @@ def surviving_solver(context: Context, members: Members, problem: Problem, deadl
 
 def was_proved(context: Context) -> bool:
     """Whether an earlier run has built what is asked now. A repair then goes on, even if `survive` cannot hold."""
-    record, earlier = context.owned.record, None
+    earlier = None
     with suppress(UnreadableRecord):
-        earlier = stored_deployment(record) if record else None
+        earlier = context.owned.stored_deployment
     if earlier is None or not any(vm.has_run for vm in context.owned.vms_of(CONTROL_PLANE)):
         return False
     before = {group.name: group for group in earlier.groups}

@@ -10,7 +10,7 @@ from ...cloud.stock.server import Server
 from ...clusters.stock.objects import StockObjects
 from ...errors import OneksError, Refused, Retry
 from ...lifecycle.building import planned_spot
-from ...lifecycle.messages import no_place_for, reason_of, stranded
+from ...lifecycle.messages import failure_of, no_place_for, stranded
 from ...lifecycle.mover import Mover
 from ...lifecycle.provisioner import Provisioner
 from ...placement.cluster_choice import context_at
@@ -78,7 +78,7 @@ class Steering:
             self._run.apply_within_a_step(vm_steps(self._run.client, context, members, spared=self._settled))
         fresh = [vm for vm in owned.vms if vm.id not in self._settled]
         if vm := next((vm for vm in fresh if vm.has_failed), None):
-            raise OneksError(f"{vm} is in state {vm.state} on host {vm.host_name}: {reason_of(vm, 'ERROR')}.")
+            raise OneksError(failure_of(vm))
         now = owned.snapshot.vms_by_id(vm.id for vm in fresh if vm.is_waiting)
         still = [replace(now[vm.id], tag=vm.tag) if vm.id in now else vm for vm in owned.vms]
         if vm := next(stranded(context.deployment, still), None):
