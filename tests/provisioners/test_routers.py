@@ -312,6 +312,17 @@ def test_the_ingress_of_a_vm_that_has_just_gone_off_is_not_awaited(built_world):
     assert f"{PODS}/ingress" in made.kubernetes.objects
 
 
+@pytest.mark.slow
+def test_an_administrators_evacuation_stops_the_ingress_of_a_tenants_node(world):
+    gpu = {"vendor": "10de", "device": "20b5", "class": "0302"}
+    options = {**WITH_AN_INGRESS, "workers": [workers(1, pci=[gpu])]}
+    made = world(cloud([{"pci": [":".join(gpu.values())]}] * 2), owner="tenant", **options)
+    made.operator.site()
+    put_a_pod_on(made, "shop-general-0", "ingress", "DaemonSet", port=80)
+    assert made.operator.evacuate(named(made.box, "shop-general-0").host_id, allow_replace=True)["complete"]
+    assert f"{PODS}/ingress" not in made.kubernetes.objects
+
+
 def test_a_new_version_in_place_leaves_the_ingress_running(built_world):
     made = built_world(**WITH_AN_INGRESS)
     put_a_pod_on(made, "shop-general-1", "ingress", "DaemonSet", port=80)

@@ -28,10 +28,11 @@ def topology_labels(context: Context, vm: Vm) -> Labels:
     """Empty for a VM that is on no host."""
     if vm.host_id is None or vm.cluster_id is None:
         return {}
-    snapshot, host, zone_by = context.snapshot, context.snapshot.host_of(vm), context.deployment.kubernetes.zone_by
+    snapshot, zone_by = context.snapshot, context.deployment.kubernetes.zone_by
+    host = snapshot.host_of(vm)
     # A host that has joined another cluster takes its VMs along, and their history does not say so.
     cluster = snapshot.cluster(host.cluster_id if host else vm.cluster_id)
-    datastore = snapshot.datastores.get(-1 if vm.datastore_id is None else vm.datastore_id)
+    datastore = snapshot.datastore_of(vm)
     domains: Labels = {
         "cluster": cluster.name or f"cluster-{cluster.id}",
         "host": host.name if host else vm.host_name,
