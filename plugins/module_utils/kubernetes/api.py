@@ -162,7 +162,7 @@ def outlasting_outages(look: Look) -> Look:
     return outstanding
 
 
-@lru_cache(maxsize=4)  # A run makes a client for each look, and loading the key costs more than a call.
+@lru_cache(maxsize=4)  # A run makes a new client for each look, and the key must go through a file.
 def _context(kubeconfig: Kubeconfig) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:

@@ -228,7 +228,7 @@ class Direct(WithKubernetes):
         ports = _ingress_ports(context)
         try:
             if ports and any(drain_closes(api, node, ports) for node in nodes):
-                waiter.finish(dropping, seconds)
+                waiter.finish(dropping, seconds)  # Before its port closes. Nothing is then left to do meanwhile.
             with waiter.meanwhile(dropping, seconds):
                 self._drain(context, api, nodes)
         except OneksError:
@@ -241,7 +241,7 @@ class Direct(WithKubernetes):
         if not (ports := _ingress_ports(context)):
             return
         try:
-            known = read_nodes(api)
+            known = read_nodes(api)  # A drain can take minutes, and only a Node that is still Ready stops a pod.
             nodes = filter(None, (node_of(vm, known) for vm in vms if is_working(context.snapshot, vm)))
             stop_listeners(api, self.run.waiter, nodes, ports, context.deployment.kubernetes.drain_timeout)
         except (ApiError, Stalled) as error:
